@@ -1,0 +1,1 @@
+"""EO Deep Learning: deep learning on imagery, for QGIS Processing."""

@@ -1,0 +1,1 @@
+"""Reading and writing rasters, and where their pixels lie on the ground."""

@@ -1,0 +1,59 @@
+"""What a file and a mosaic have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio.windows import Window
+
+from ..job import Job
+from .bands import Band
+from .grid import Grid
+
+
+@dataclass
+class Pixels:
+    """``data`` is bands x rows x columns, and ``valid`` is false at nodata."""
+
+    data: np.ndarray
+    valid: np.ndarray
+
+
+class Source(ABC):
+    name: str
+    grid: Grid
+    #: The bands that hold data, and so not an alpha band.
+    bands: list[Band]
+    has_overviews: bool = False
+
+    @abstractmethod
+    def read(
+        self, window: Window, bands: Sequence[int] = (1,), shape: tuple[int, int] | None = None
+    ) -> Pixels:
+        """A window inside the grid, with the nearest pixels if ``shape`` is another size."""
+
+    @abstractmethod
+    def read_smooth(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
+        """A window, whose edges may cut pixels, blended to ``shape``."""
+
+    def prepare(self, job: Job, rows: int, pixels: float) -> None:  # noqa: B027
+        """Get ready for ``pixels`` to be read in square windows that are ``rows`` high."""
+
+    def sample(self, bands: Sequence[int]) -> np.ndarray:
+        """Valid pixels from all over the source, as bands x pixels."""
+        width, height = self.grid.width, self.grid.height
+        if not self.has_overviews and width * height > 1 << 24:
+            cols, rows = min(width, 32), min(height, 32)
+            patches = [
+                self.read(Window(int(col), int(row), cols, rows), bands)
+                for row in np.linspace(0, height - rows, 16)
+                for col in np.linspace(0, width - cols, 16)
+            ]
+            values = np.concatenate([patch.data[:, patch.valid] for patch in patches], axis=1)
+            if values.shape[1] >= 16 * cols * rows:
+                return values
+        whole = self.read(self.grid.window, bands, (min(height, 512), min(width, 512)))
+        return whole.data[:, whole.valid]

@@ -1,0 +1,1 @@
+"""Running a model over an image, window by window."""

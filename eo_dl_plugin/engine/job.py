@@ -1,0 +1,131 @@
+"""One run of a tool: its messages, its scratch space, and outputs that appear only when whole."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import combinations
+from pathlib import Path
+from typing import Self, TypeVar
+
+from ..tools import Feedback, InputError
+from ..tools.values import split_layer
+
+T = TypeVar("T")
+
+# Files beside an earlier output that would show through the new one.
+_AFTER_NAME = (".aux.xml", ".ovr", ".msk", ".vat.dbf")
+_AFTER_STEM = {
+    ".tif": (".qml", ".tfw"),
+    ".tiff": (".qml", ".tfw"),
+    ".png": (".qml", ".pgw"),
+    ".img": (".qml", ".rrd"),
+    ".shp": (".qml", ".prj", ".qpj", ".qix", ".sbn", ".sbx"),
+}
+
+
+class Job:
+    """Use as a context manager: staged outputs are published when the block ends without error."""
+
+    def __init__(self, feedback: Feedback, outputs: dict[str, str] | None = None) -> None:
+        self.log = feedback.log
+        self.warn = feedback.warn
+        self.progress = feedback.progress
+        #: Closed when the job ends, however it ends.
+        self.resources = ExitStack()
+        self._feedback = feedback
+        self._outputs = outputs or {}
+        self._folders: list[Path] = []
+        self._staged: list[Callable[[], None]] = []
+        for (name, one), (other_name, other) in combinations(self._outputs.items(), 2):
+            if _clash(one, other):
+                raise InputError(f"{name} and {other_name} are both {one}. Give each its own name.")
+        for destination in self._outputs.values():
+            _check_destination(Path(split_layer(destination)[0]))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        try:
+            self.resources.close()
+            if kind is None:
+                for publish in self._staged:
+                    publish()
+        finally:
+            for folder in self._folders:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def track(self, step: str, items: Iterable[T], total: int) -> Iterator[T]:
+        """Yield the items, reporting progress after each."""
+        self.progress(step, 0)
+        for done, item in enumerate(items, 1):
+            yield item
+            self.progress(step, min(done / max(total, 1), 1))
+
+    def protect(self, source: str) -> None:
+        """Refuse to go on if an output would overwrite this input."""
+        for name, destination in self._outputs.items():
+            if _clash(source, destination):
+                raise InputError(
+                    f"{name} would overwrite the input {split_layer(source)[0]}. Choose another "
+                    "file or, in a GeoPackage, give both a different |layername=."
+                )
+
+    def scratch(self, parent: Path | None = None) -> Path:
+        """A new empty folder that goes when the job ends."""
+        folder = Path(tempfile.mkdtemp(prefix=".eo-dl-", dir=parent))
+        self._folders.append(folder)
+        self._feedback.scratch(str(folder))
+        return folder
+
+    def stage(self, destination: str, publish: Callable[[Path, Path], None] | None = None) -> Path:
+        """The path at which to write an output. It and its sidecars move into place on success."""
+        target = Path(destination).resolve()
+        _check_destination(target)
+        try:
+            staged = self.scratch(target.parent) / target.name
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {target.parent}: {error.strerror}. Choose another folder."
+            ) from error
+        self._staged.append(lambda: (publish or replace_file)(staged, target))
+        return staged
+
+
+def replace_file(staged: Path, target: Path) -> None:
+    """Move a staged file and its sidecars over the target, and remove the target's old ones."""
+    if not staged.exists():
+        return
+    stale = [target.with_name(target.name + ending) for ending in _AFTER_NAME]
+    if target.exists():  # Otherwise a file with this stem belongs to another layer.
+        stale += [target.with_suffix(end) for end in _AFTER_STEM.get(target.suffix.lower(), ())]
+    try:
+        staged.replace(target)
+        for sidecar in stale:
+            sidecar.unlink(missing_ok=True)
+        for sidecar in staged.parent.iterdir():
+            sidecar.replace(target.with_name(sidecar.name))
+    except PermissionError as error:
+        raise InputError(
+            f"Cannot replace {target}. Close it in other programs, or choose another name."
+        ) from error
+
+
+def _check_destination(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the output a file name.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
+
+
+def _clash(first: str, second: str) -> bool:
+    (one, one_layer), (other, other_layer) = split_layer(first), split_layer(second)
+    if one_layer and other_layer and one_layer.lower() != other_layer.lower():
+        return False
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)

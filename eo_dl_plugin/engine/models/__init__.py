@@ -1,0 +1,1 @@
+"""What a model file is, and how to read its outputs."""

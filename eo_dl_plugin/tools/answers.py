@@ -1,0 +1,3 @@
+"""Tools that count, sum and compare."""
+
+__all__: list[str] = []

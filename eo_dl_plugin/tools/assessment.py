@@ -1,0 +1,3 @@
+"""Tools that measure accuracy."""
+
+__all__: list[str] = []

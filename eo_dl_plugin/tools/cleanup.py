@@ -1,0 +1,3 @@
+"""Tools that turn raw predictions into clean layers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The tool that looks after the engine."""
+
+__all__: list[str] = []
