@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from ..tools import Feedback, InputError
 from ..tools.values import split_layer
@@ -38,6 +38,7 @@ class Job:
         self.resources = ExitStack()
         self._feedback = feedback
         self._outputs = outputs or {}
+        self._inputs: set[str] = set()
         self._folders: list[Path] = []
         self._staged: list[Callable[[], None]] = []
         for (name, one), (other_name, other) in combinations(self._outputs.items(), 2):
@@ -49,9 +50,9 @@ class Job:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         try:
-            self.resources.close()
+            self.resources.__exit__(kind, error, traceback)
             if kind is None:
                 for publish in self._staged:
                     publish()
@@ -68,6 +69,7 @@ class Job:
 
     def protect(self, source: str) -> None:
         """Refuse to go on if an output would overwrite this input."""
+        self._inputs.add(os.path.realpath(split_layer(source)[0]))
         for name, destination in self._outputs.items():
             if _clash(source, destination):
                 raise InputError(
@@ -86,6 +88,8 @@ class Job:
         """The path at which to write an output. It and its sidecars move into place on success."""
         target = Path(destination).resolve()
         _check_destination(target)
+        if publish is None and str(target) in self._inputs:
+            raise InputError(f"{target} is an input. Give the output another name.")
         try:
             staged = self.scratch(target.parent) / target.name
         except OSError as error:

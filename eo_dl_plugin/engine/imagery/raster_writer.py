@@ -20,6 +20,7 @@ from rasterio.windows import Window
 from ...tools import InputError
 from ..classes import MapClass
 from ..job import Job
+from .bands import RGB
 from .gdal import gdal_reason
 from .grid import Grid
 
@@ -30,7 +31,7 @@ _OTHER_DRIVERS = {".img": ("HFA", {"compressed": "yes"}), ".png": ("PNG", {})}
 
 
 class RasterWriter:
-    """A context manager. Pixels that are never written read as nodata."""
+    """A context manager. Unwritten pixels are nodata, which is a mask if ``nodata`` is None."""
 
     def __init__(
         self,
@@ -69,7 +70,7 @@ class RasterWriter:
                 compress="deflate",
                 zlevel=3 if classes else 1,
                 predictor=1 if classes else 3 if self.dtype.kind == "f" else 2,
-                photometric="palette" if classes and self.dtype.itemsize <= 2 else "minisblack",
+                photometric=self._photometric(band_names),
                 interleave="band",
                 bigtiff="if_safer",
             )
@@ -102,10 +103,12 @@ class RasterWriter:
     def write(self, window: Window, values: np.ndarray, valid: np.ndarray | None = None) -> None:
         """``values`` is rows x columns, or bands x rows x columns."""
         values = values.astype(self.dtype, copy=False).reshape(-1, *values.shape[-2:])
-        if valid is not None and not valid.all():
+        if valid is not None and self.nodata is not None and not valid.all():
             values = np.where(valid, values, self.dtype.type(self.nodata))
         with self._write_errors():
             self.dataset.write(values, window=window)
+            if valid is not None and self.nodata is None:
+                self.dataset.write_mask(np.ascontiguousarray(valid), window=window)
 
     def __enter__(self) -> Self:
         return self
@@ -113,6 +116,7 @@ class RasterWriter:
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is not None:
             self.dataset.close()
+            self.path.unlink()  # The job may go on, as it does past a folder's bad file.
             return
         with self._write_errors():
             with self.dataset:
@@ -122,6 +126,11 @@ class RasterWriter:
                 _write_attribute_table(self.path, self._classes)
             if self._driver:
                 rasterio.shutil.copy(self.path, self._staged, self._driver[0], **self._driver[1])
+
+    def _photometric(self, band_names: Sequence[str]) -> str:
+        if self._classes and self.dtype.itemsize <= 2:
+            return "palette"
+        return "rgb" if tuple(band_names) == RGB else "minisblack"
 
     def _build_overviews(self) -> None:
         side = max(self.grid.width, self.grid.height)

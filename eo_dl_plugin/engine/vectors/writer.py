@@ -50,6 +50,8 @@ class VectorWriter:
     ) -> None:
         path, layer = split_layer(destination)
         self.count = 0
+        #: Facts about the layer, which a GeoPackage keeps. They may be added until it closes.
+        self.metadata: dict[str, str] = {}
         self._destination, self._geometry_type, self._style = destination, geometry_type, style
         self._crs = pyproj.CRS.from_user_input(crs).to_wkt() if crs and geometry_type else None
         self._fields = dict(fields)
@@ -123,6 +125,7 @@ class VectorWriter:
                     geometry_name=meta["geometry_name"] if self._geometry_type else None,
                     geometry_type=self._geometry_type,
                     crs=self._crs,
+                    layer_metadata=self.metadata if package else None,
                     layer_options=options if self._geometry_type or package else None,
                 )
             if package:

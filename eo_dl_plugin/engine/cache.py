@@ -1,0 +1,67 @@
+"""Keeps what is slow to work out about a model. Anything here may be deleted at any time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import platform
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+MAX_BYTES = 2 << 30
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def folder_for(*facts: object) -> Path:
+    """The folder for whatever follows from these facts on this machine. It may not exist yet."""
+    root = os.environ.get("EO_DL_CACHE") or platformdirs.user_cache_dir("eo-dl", False)
+    folder = Path(root, "compiled", digest(platform.node(), *facts))
+    with suppress(OSError):
+        os.utime(folder)
+    return folder
+
+
+def file_identity(path: Path) -> tuple[object, ...]:
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def store(path: Path, content: bytes | memoryview) -> None:
+    """Write whole or not at all. A full or read-only disk only costs the next run its time."""
+    partial = path.with_name(uuid.uuid4().hex)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+        if len(content) > 1 << 20:
+            _forget_oldest(path.parents[1])
+    except OSError:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def store_json(path: Path, value: Any) -> None:
+    store(path, json.dumps(value).encode())
+
+
+def load_json(path: Path) -> Any:
+    """``None`` if nothing whole is there."""
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+
+
+def _forget_oldest(root: Path) -> None:
+    total = 0
+    for rank, folder in enumerate(sorted(root.iterdir(), key=os.path.getmtime, reverse=True)):
+        total += sum(file.stat().st_size for file in folder.iterdir())
+        if rank and total > MAX_BYTES:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,103 @@
+"""The pictures that a classifier is shown of a grid cell or a feature."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from ..imagery.area import burn
+from ..imagery.filling import cut_mirrored, mirror_gaps, resize
+from ..imagery.grid import overlap, window_box
+from ..imagery.source import Pixels
+from .scene import Scene
+
+# A feature that fills less of its picture than this is shown alone, or its neighbours would decide.
+_MIN_FILL = 0.6
+_MIN_SIDE = 4
+# A large feature is judged on at most this many pictures a side, spread over it.
+_MAX_CHIPS = 8
+
+
+@dataclass
+class Chip:
+    """``frame`` is the ground that the network's input stands for, and ``part`` what was read."""
+
+    owner: int
+    frame: Window
+    part: Window
+    readings: list[Pixels]
+    weight: float
+
+    def picture(self, member: int, size: tuple[int, int]) -> np.ndarray:
+        data = mirror_gaps(self.readings[member])
+        if self.part != self.frame:
+            data = cut_mirrored(data, self.part, self.frame)
+        return resize(data, size)
+
+
+class Cutter:
+    """A model with a resolution sees the ground at that scale. Any other sees a feature's bounds."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._input = scene.ensemble.card.window
+        window = scene.tool.window
+        self.cell = (window, window) if window else self._input
+        self._to_scale = bool(scene.ensemble.resolution and scene.frame.ground.known)
+        small = scene.shape[0] <= self.cell[0] and scene.shape[1] <= self.cell[1]
+        #: A photo is one scene, unless ``WINDOW`` asks for cells.
+        self.whole = not self._to_scale and (small or bool(scene.photo and not window))
+
+    def of_cell(self, owner: int, window: Window) -> Iterator[Chip]:
+        frame = window if self.whole else Window(window.col_off, window.row_off, *self.cell[::-1])
+        return self._read(owner, frame, None)
+
+    def of_feature(
+        self, owner: int, shape: Any, bounds: list[float], area: float
+    ) -> Iterator[Chip]:
+        """``shape`` and its measures are in pixels."""
+        left, top, right, bottom = bounds
+        if self._to_scale or (left, top) == (right, bottom):
+            for row in _starts(top, bottom, self.cell[0]):
+                for col in _starts(left, right, self.cell[1]):
+                    frame = Window(col, row, *self.cell[::-1])
+                    fills = shape.covers(window_box(frame))
+                    yield from self._read(owner, frame, shape if area and not fills else None)
+            return
+        width, height = max(round(right - left), _MIN_SIDE), max(round(bottom - top), _MIN_SIDE)
+        frame = Window(
+            round((left + right - width) / 2), round((top + bottom - height) / 2), width, height
+        )
+        frame = overlap(frame, self._scene.grid.window) or frame
+        alone = 0 < area < _MIN_FILL * (right - left) * (bottom - top)
+        yield from self._read(owner, frame, shape if alone else None)
+
+    def _read(self, owner: int, frame: Window, shape: Any) -> Iterator[Chip]:
+        part = overlap(frame, self._scene.grid.window)
+        if part is None:
+            return
+        size = None
+        if part.width * part.height > 16 * math.prod(
+            self._input
+        ):  # Let GDAL shrink it as it reads.
+            frame, size = part, (2 * self._input[0], 2 * self._input[1])
+        readings = [image.read(part, size) for image in self._scene.images]
+        if shape is not None:
+            inside = burn(shape, part, size)
+            if not inside.any() and shape.intersects(window_box(part)):
+                inside[:] = shape.area < 4  # Too small to hold a pixel's centre.
+            readings = [Pixels(each.data, each.valid & inside) for each in readings]
+        if weight := np.count_nonzero(readings[0].valid):
+            yield Chip(owner, frame, part, readings, weight)
+
+
+def _starts(low: float, high: float, size: int) -> list[int]:
+    count = min(max(math.ceil((high - low) / size - 0.25), 1), _MAX_CHIPS)
+    if count == 1:
+        return [round((low + high - size) / 2)]
+    return [round(start) for start in np.linspace(low, high - size, count)]

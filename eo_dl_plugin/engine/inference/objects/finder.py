@@ -1,0 +1,125 @@
+"""Finds the objects in one window."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.windows import Window
+
+from ...imagery.filling import flat_gaps, resize
+from ...imagery.grid import slices
+from ...imagery.plan import Plan, Tile, WindowRule
+from ...imagery.source import Pixels
+from ...models.detections import Detections
+from ...vectors.overlap import suppress
+from ..ensemble import Member, View
+from ..scene import Scene
+from .fusion import fuse
+from .objects import Objects, box_polygons
+from .seams import SeamMerger
+
+# Rotated boxes fit their objects, so two objects' boxes barely overlap. Upright ones often do.
+_ROTATED_OVERLAP = 0.3
+_UPRIGHT_OVERLAP = 0.5
+# For a model that has already chosen among its boxes, and for the boxes around masks.
+_LOOSE_OVERLAP = 0.7
+_LETTERBOX_GREY = 114
+_SMALLEST_PART = 32
+
+
+class Finder:
+    def __init__(self, scene: Scene, confidence: float, max_overlap: float | None) -> None:
+        self._scene, self._confidence, self._max_overlap = scene, confidence, max_overlap
+        # A pass that is half as sure can still lift the mean over the confidence.
+        self._floor = confidence if scene.ensemble.plain else confidence / 2
+        #: Whether the model gave all the objects it can, even on the smallest part of a window.
+        self.overflowed = False
+
+    def find(self, tile: Tile, readings: list[Pixels]) -> Objects:
+        """In the pixel coordinates of the whole scene."""
+        members = self._scene.ensemble.members
+        passes = [
+            self._in_view(members[v.member], v, readings[v.member]) for v in self._scene.views
+        ]
+        found = passes[0]
+        if len(passes) > 1:
+            found = fuse(passes)
+            found = self._distinct(found.take(found.scores >= self._confidence), _UPRIGHT_OVERLAP)
+        return found.moved(Affine.translation(tile.cols.start, tile.rows.start))
+
+    def _in_view(self, member: Member, view: View, pixels: Pixels) -> Objects:
+        data, valid = view.turn.apply(pixels.data), view.turn.apply(pixels.valid)
+        (rows, cols), shape = valid.shape, view.shape(*pixels.valid.shape)
+        if shape != valid.shape:
+            data = resize(flat_gaps(Pixels(data, valid), (rows, cols), _blank(member, data)), shape)
+            valid = resize(valid[None].astype(np.uint8), shape)[0] > 0
+        fits = shape[0] <= member.rule.size[0] and shape[1] <= member.rule.size[1]
+        seen = Pixels(data, valid)
+        found = self._in_window(member, seen) if fits else self._in_parts(member, seen, member.rule)
+        back = view.turn.back(cols, rows) @ Affine.scale(cols / shape[1], rows / shape[0])
+        found = found if back.is_identity else found.moved(back)
+        return replace(found, labels=np.argsort(member.order)[found.labels])
+
+    def _in_window(self, member: Member, pixels: Pixels) -> Objects:
+        network, size = member.network, member.rule.size
+        outputs = network.run(flat_gaps(pixels, size, _blank(member, pixels.data))[None])
+        detections = network.model.decode(outputs, size, self._floor)
+        if detections.capped:
+            side = max(pixels.valid.shape)
+            if side > _SMALLEST_PART:
+                shared = min(member.rule.overlap, side // 4)
+                part = (side + shared + 1) // 2
+                return self._in_parts(member, pixels, WindowRule((part, part), shared))
+            self.overflowed = True
+        return self._shapes(member, detections, pixels.valid)
+
+    def _in_parts(self, member: Member, pixels: Pixels, rule: WindowRule) -> Objects:
+        rows, cols = pixels.valid.shape
+        merger, found = SeamMerger(), []
+        for tile in Plan((rows, cols), rule):
+            part = slices(tile.inside((rows, cols)), Window(0, 0, cols, rows))
+            if pixels.valid[part].any():
+                objects = self._in_window(member, Pixels(pixels.data[part], pixels.valid[part]))
+                shift = Affine.translation(tile.cols.start, tile.rows.start)
+                found.append(merger.add(tile, objects.moved(shift)))
+        return Objects.join([*found, merger.finish()])
+
+    def _shapes(self, member: Member, detections: Detections, valid: np.ndarray) -> Objects:
+        """The distinct objects whose centres lie on valid pixels."""
+        rows, cols = valid.shape
+        x, y = np.floor(detections.boxes[:, :2]).astype(int).T
+        inside = np.flatnonzero((x >= 0) & (y >= 0) & (x < cols) & (y < rows))
+        detections = detections.take(inside[valid[y[inside], x[inside]]])
+        boxes, card = detections.boxes.astype(float), member.network.card
+        rotated = boxes[:, 4].any()
+        if not rotated:
+            low = np.maximum(boxes[:, :2] - boxes[:, 2:4] / 2, 0)
+            high = np.minimum(boxes[:, :2] + boxes[:, 2:4] / 2, (cols, rows))
+            boxes[:, :2], boxes[:, 2:4] = (low + high) / 2, high - low
+        found = Objects(box_polygons(boxes), detections.scores, detections.labels)
+        usual = _ROTATED_OVERLAP if rotated else _UPRIGHT_OVERLAP
+        usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else usual)
+        if detections.outline is None:
+            return self._distinct(found, usual)
+        limit = max(_LOOSE_OVERLAP, self._max_overlap or 0)
+        kept = suppress(found.geometry, found.scores, found.labels, limit)
+        outlines = np.array([detections.outline(row) for row in kept], object)
+        past = (shapely.bounds(outlines)[:, 2:] > (cols, rows)).any(1)
+        outlines[past] = shapely.buffer(
+            shapely.intersection(outlines[past], shapely.box(0, 0, cols, rows)), 0
+        )
+        found = Objects(outlines, found.scores[kept], found.labels[kept], outlines=True)
+        return self._distinct(found.take(shapely.area(outlines) > 0), usual)
+
+    def _distinct(self, found: Objects, usual: float) -> Objects:
+        limit = usual if self._max_overlap is None else self._max_overlap
+        return found.take(suppress(found.geometry, found.scores, found.labels, limit))
+
+
+def _blank(member: Member, data: np.ndarray) -> np.ndarray:
+    """The colour that detectors are trained to see as padding."""
+    card = member.network.card
+    return np.broadcast_to(_LETTERBOX_GREY if card.values == "8bit" else card.mean, len(data))

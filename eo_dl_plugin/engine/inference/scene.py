@@ -1,0 +1,184 @@
+"""One image, or one mosaic, made ready for the models of a run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import TypeVar
+
+import numpy as np
+from rasterio.windows import Window
+
+from ...tools import InputError, Raster
+from ...tools.inference import ModelTool
+from ...tools.parameters import Input, Output
+from ..imagery.area import Area
+from ..imagery.filling import cut_mirrored, mirror_gaps
+from ..imagery.folder import INPUT_TAG, TOOL_TAG
+from ..imagery.frame import Frame
+from ..imagery.grid import overlap, slices
+from ..imagery.image import Image
+from ..imagery.mosaic import Mosaic
+from ..imagery.plan import Plan, Tile
+from ..imagery.source import Pixels, Source
+from ..job import Job
+from ..runtimes.runtime import core_count
+from .ensemble import Ensemble
+from .pipeline import overlapped
+
+T = TypeVar("T")
+
+_CROP = 256
+
+
+class Scene:
+    """Args:
+    photo: For one of a folder's separate images, its file name.
+    """
+
+    def __init__(
+        self, source: Source, tool: ModelTool, ensemble: Ensemble, job: Job, photo: str = ""
+    ) -> None:
+        self.tool, self.ensemble, self.job, self.photo = tool, ensemble, job, photo
+        self.frame = Frame(source, ensemble.resolution)
+        self.grid = self.frame.grid
+        self.shape = self.grid.height, self.grid.width
+        self.area = Area(self.grid, tool.area, tool.extent)
+        self.views = ensemble.views(tool, self.frame.ground.known)
+        self.images = [Image(self.frame, m.network.card, tool.bands) for m in ensemble.members]
+        #: Whether to describe the run in the log, which a folder's later images do not.
+        self.first = not ensemble.members[0].network.started
+        if self.first:
+            job.log(self.frame.describe())
+            for image in self.images:
+                image.report(job)
+
+    def map_tiles(
+        self, work: Callable[[Tile, list[Pixels]], T], margin: int = 0
+    ) -> Iterator[tuple[Tile, np.ndarray, T]]:
+        """Call ``work`` on each tile that has pixels, with each model's reading of its window.
+
+        Yields, in the plan's order, the tile, which of its core's pixels are wanted and valid, and
+        the result. Tiles within ``margin`` of the area are worked too.
+        """
+        plan = self._plan(margin)
+        first = next(iter(plan)).window
+        self._describe_windows(len(plan), first)
+        pixels = len(plan) * first.width * first.height
+        shrink = self.frame.source.grid.height / self.frame.native.height
+        self.frame.source.prepare(self.job, round(first.height * shrink), pixels * shrink**2)
+        dense = self.ensemble.card.task != "detect"
+        # A dense network's window takes much memory, and spreads well over several cores.
+        streams = self.start(min(len(plan), max(core_count() // 4, 1) if dense else 4))
+        wanted = observed = 0
+
+        def read(tile: Tile) -> tuple[Tile, np.ndarray, list[Pixels]]:
+            nonlocal wanted, observed
+            window = tile.inside(self.shape)
+            readings = [image.read(window) for image in self.images]
+            inside = self.area.mask(tile.core)
+            valid = inside & readings[0].valid[slices(tile.core, window)]
+            wanted, observed = wanted + np.count_nonzero(inside), observed + np.count_nonzero(valid)
+            return tile, valid, readings
+
+        def run(item: tuple[Tile, np.ndarray, list[Pixels]]) -> tuple[Tile, np.ndarray, T] | None:
+            tile, valid, readings = item
+            needed = readings[0].valid if margin else valid
+            return (tile, valid, work(tile, readings)) if needed.any() else None
+
+        results = overlapped(map(read, plan), run, streams)
+        yield from filter(None, self.track(results, len(plan)))
+        self._report_gaps(int(observed), int(wanted))
+
+    def track(self, items: Iterator[T], total: int) -> Iterator[T]:
+        return items if self.photo else self.job.track("Running the model", items, total)
+
+    def start(self, streams: int) -> int:
+        """Start the networks if need be. Returns how many windows to work on side by side."""
+        streams = max(min(streams, core_count()), 1)
+        for number, member in enumerate(self.ensemble.members):
+            if not member.network.started:
+                member.network.start(
+                    self.tool.device,
+                    self.tool.precision,
+                    streams,
+                    lambda number=number: self._samples(number),  # type: ignore[misc]
+                )
+        return streams
+
+    def tags(self) -> dict[str, str]:
+        """What made a result. Only the names of files go in, as a path or address may be private."""
+        settings = {
+            name.upper(): getattr(self.tool, name)
+            for name, parameter in self.tool.parameters().items()
+            if not isinstance(parameter, (Input, Output)) and name != "extent"
+        }
+        networks = [member.network for member in self.ensemble.members]
+        source = Raster.of(self.tool.input).source.partition("?")[0]
+        tags = {
+            TOOL_TAG: self.tool.id(),
+            INPUT_TAG: PurePath(source).name,
+            "EO_DL_MODEL": ", ".join(network.model.path.name for network in networks),
+            "EO_DL_SETTINGS": json.dumps({k: v for k, v in settings.items() if v is not None}),
+        }
+        if ground := self.ensemble.card.training_ground:
+            tags["EO_DL_TRAINING_GROUND"] = ground
+        return tags
+
+    def _plan(self, margin: int) -> Plan:
+        plan = Plan(self.shape, self.ensemble.members[0].rule, self.area.window)
+        if self.area.limited:
+            plan.keep_near(self.area.shape, margin)
+        source = self.frame.source
+        if isinstance(source, Mosaic):
+            plan.keep_near(self.grid.to_pixels(source.grid.to_map(source.coverage)), margin)
+        if not len(plan):
+            self._report_gaps(0, 1)
+        return plan
+
+    def _describe_windows(self, count: int, window: Window) -> None:
+        if not self.first:
+            return
+        rule = self.ensemble.members[0].rule
+        if self.tool.window and not rule.free and self.tool.window != max(rule.size):
+            self.job.warn("This model takes one size of window, so WINDOW is not used.")
+        views = f", each in {len(self.views)} passes" * (len(self.views) > 1)
+        self.job.log(
+            f"Windows: {count:,} of {window.width} x {window.height} px, sharing at least "
+            f"{rule.overlap} px{views}."
+        )
+
+    def _report_gaps(self, observed: int, wanted: int) -> None:
+        if not observed:
+            where = "inside the area" if self.area.limited else "at all"
+            raise InputError(
+                f"{PurePath(self.frame.source.name).name} has no valid pixels {where}. "
+                "Check its nodata value and its alpha band."
+            )
+        if isinstance(self.frame.source, Mosaic):  # Tiles between its files were never read.
+            wanted = max(wanted, round(self.area.shape.area))
+        if observed < 0.9995 * wanted and not self.photo:
+            self.job.log(f"{1 - observed / wanted:.1%} of the area is nodata, and has no result.")
+
+    def _samples(self, number: int) -> list[np.ndarray]:
+        """A few small crops with the most going on in them, to check a runtime on."""
+        member, region = self.ensemble.members[number], self.area.window
+        crop = -(-_CROP // member.rule.align) * member.rule.align
+        rows, cols = (crop, crop) if member.rule.free else member.rule.size
+        places = {
+            (
+                region.col_off + max(round((region.width - cols) * across), 0),
+                region.row_off + max(round((region.height - rows) * down), 0),
+            )
+            for across in (0.15, 0.5, 0.85)
+            for down in (0.15, 0.5, 0.85)
+        }
+        crops = []
+        for col, row in sorted(places):
+            window = Window(col, row, cols, rows)
+            inside = overlap(window, self.grid.window) or window
+            data = mirror_gaps(self.images[number].read(inside))
+            crops.append(cut_mirrored(data, inside, window)[None].copy())
+        crops.sort(key=lambda data: -data[..., ::4, ::4].std(axis=(2, 3)).sum())
+        return crops[: max(min(4, 2**21 // (rows * cols)), 1)]

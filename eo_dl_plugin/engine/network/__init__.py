@@ -1,0 +1,1 @@
+"""A model made ready to run: its graph rewritten, and a runtime chosen and checked."""

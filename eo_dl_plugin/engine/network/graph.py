@@ -1,0 +1,76 @@
+"""Builds the graph that is run from the one in a model's file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ..models.model import Model
+from ..runtimes import REFERENCE
+from .editing import infer_shapes
+from .ends import add_ends
+from .free_size import LOCAL, free_size
+from .traits import Traits
+from .upsampling import fold_upsampling
+
+# Operators of plain feed-forward networks, which every runtime has long computed alike in fp32.
+_COMMON = LOCAL | set(
+    """Cos Expand Flatten Gather Gemm GlobalAveragePool GlobalMaxPool MatMul ReduceMax ReduceMean
+    Reshape Shape Sin Slice Squeeze""".split()  # noqa: SIM905
+)
+# Shapes that depend on the data, and quantising at run time, undo what a compiler gains.
+_UNSUITED_TO_COMPILING = {"If", "Loop", "NonMaxSuppression", "NonZero", "DynamicQuantizeLinear"}
+
+
+@dataclass
+class Graph:
+    """A model's graph after the exact rewrites."""
+
+    model: Model
+    proto: onnx.ModelProto
+    traits: Traits
+
+    @staticmethod
+    def of(model: Model) -> Graph:
+        proto, card = model.graph(), model.card
+        proto.ir_version = max(proto.ir_version, 4)  # From 4, a constant need not be an input too.
+        batched = not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
+        stride = None
+        output: tuple[int, ...] = (0, 0)
+        if card.task in ("segment", "regress", "superresolve"):
+            stride = free_size(proto, card.window)
+            fold_upsampling(proto, card.window)
+        if card.task != "detect":
+            output = _output_shape(model, proto)
+        operators = {node.op_type for node in proto.graph.node}
+        traits = Traits(
+            stride=stride,
+            border=(card.window[0] - output[2] // card.upscale) // 2
+            if card.output_fit == "crop"
+            else 0,
+            channels=output[1],
+            batched=batched and card.task == "classify",
+            common=operators <= _COMMON,
+            compilable=not operators & _UNSUITED_TO_COMPILING,
+        )
+        return Graph(model, proto, traits)
+
+    def finish(self, head: str) -> bytes:
+        """Add the ends and serialise. The graph cannot be finished twice."""
+        card, traits = self.model.card, self.traits
+        shape: list[int | str] = ["batch" if traits.batched else 1, len(card.bands)]
+        shape += ["rows", "cols"] if traits.stride else card.window
+        add_ends(self.proto, card, head, shape, traits.channels)
+        return self.proto.SerializeToString()
+
+
+def _output_shape(model: Model, proto: onnx.ModelProto) -> tuple[int, ...]:
+    card = model.card
+    shape = infer_shapes(proto, card.window).get(proto.graph.output[0].name)
+    if shape is None:
+        run = REFERENCE.load(proto.SerializeToString, "fp32", 1, Path())
+        shape = run(np.zeros((1, len(card.bands), *card.window), np.float32))[0].shape
+    return shape

@@ -1,0 +1,176 @@
+"""A model on the fastest runtime that gives the right answers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...tools import InputError
+from .. import cache
+from ..job import Job
+from ..models.model import Model
+from ..runtimes import REFERENCE, RUNTIMES
+from ..runtimes.runtime import Runtime, RuntimeFailure, Session
+from .agreement import compare
+from .traits import Traits
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to compute."""
+
+    runtime: Runtime
+    precision: str
+
+    def __str__(self) -> str:
+        return f"{self.runtime.name} on the {self.runtime.device.upper()} in {self.precision}"
+
+
+class Network:
+    """Call ``start`` once, and then ``run`` from any thread.
+
+    Args:
+        head: What the graph gives; see ``add_ends``.
+    """
+
+    def __init__(
+        self, model: Model, head: str, job: Job, runtimes: Sequence[Runtime] = RUNTIMES
+    ) -> None:
+        self.model, self.card = model, model.card
+        self._head, self._job, self._runtimes = head, job, runtimes
+        code = [
+            cache.file_identity(path)
+            for path in sorted(Path(__file__).parents[1].glob("[mn]*/*.py"))
+        ]
+        self._cache = cache.folder_for(cache.file_identity(model.path), model.card, head, code)
+        self._graph: Graph | None = None
+        self.traits = self._read_traits()
+        self._session: Session | None = None
+        self._options: list[Option] = []
+        self._streams, self._max_batch = 1, 1 << 30
+        self._switching = threading.Lock()
+
+    @property
+    def started(self) -> bool:
+        return self._session is not None
+
+    def start(
+        self, device: str, precision: str, streams: int, samples: Callable[[], list[np.ndarray]]
+    ) -> None:
+        """Choose how to compute. ``samples`` gives a few batches of the imagery to check on."""
+        self._streams, self._samples, self._checked = streams, samples, precision == "auto"
+        self._options = self._list_options(device, precision)
+        self._take_next()
+
+    def run(self, batch: np.ndarray) -> list[np.ndarray]:
+        """On a failure, such as a full GPU, go on with smaller batches and then the next option."""
+        limit = self._max_batch if self.traits.batched else 1
+        if len(batch) > limit:
+            parts = [self.run(batch[i : i + limit]) for i in range(0, len(batch), limit)]
+            return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+        session = self._session
+        assert session is not None  # nosec B101
+        try:
+            return session(np.ascontiguousarray(batch))
+        except RuntimeFailure as failure:
+            with self._switching:
+                if len(batch) > 1:
+                    self._max_batch = min(self._max_batch, len(batch) // 2)
+                    self._job.log(f"Trying batches of {self._max_batch}: {_brief(failure)}")
+                elif session is self._session:
+                    self._give_up(failure)
+                    self._take_next()
+        return self.run(batch)
+
+    def _read_traits(self) -> Traits:
+        if stored := cache.load_json(self._cache / "traits.json"):
+            return Traits(**stored)
+        try:
+            self._graph = self._rewrite()
+        except RuntimeFailure as failure:
+            raise self._unrunnable(failure) from failure
+        cache.store_json(self._cache / "traits.json", asdict(self._graph.traits))
+        return self._graph.traits
+
+    def _rewrite(self) -> Graph:
+        from .graph import Graph  # Importing onnx takes time, and a cached model needs none of it.
+
+        return Graph.of(self.model)
+
+    def _serialise(self) -> bytes:
+        graph, self._graph = self._graph or self._rewrite(), None
+        return graph.finish(self._head)
+
+    def _list_options(self, device: str, precision: str) -> list[Option]:
+        runtimes = [REFERENCE] if device == "reference" else self._runtimes
+        options = [
+            Option(runtime, each)
+            for runtime in runtimes
+            if runtime.device == "cpu" or device != "cpu"
+            if self.traits.compilable or not runtime.compiles
+            for each in runtime.precisions()
+            if precision in ("auto", each) or each == "fp32"
+        ]
+        if device == "gpu" and options[0].runtime.device != "gpu":
+            self._job.warn("No GPU build of the runtime is installed, so this runs on the CPU.")
+        if precision not in ("auto", *(option.precision for option in options)):
+            self._job.warn(f"This device cannot run the model in {precision}, so it runs in fp32.")
+        return options
+
+    def _take_next(self) -> None:
+        while True:
+            option = self._options[0]
+            try:
+                session = self._load_if_it_agrees(option)
+            except RuntimeFailure as failure:
+                self._give_up(failure)
+                continue
+            if session is not None:
+                break
+            self._job.log(f"{self._options.pop(0)} disagrees with fp32 on this model.")
+        self._session, self._graph, self._max_batch = session, None, 1 << 30
+        self.option = option
+        self._job.log(f"Running with {option}.")
+
+    def _give_up(self, failure: RuntimeFailure) -> None:
+        if len(self._options) == 1:
+            raise self._unrunnable(failure) from failure
+        self._job.warn(f"{self._options.pop(0)} failed: {_brief(failure)}")
+
+    def _unrunnable(self, failure: RuntimeFailure) -> InputError:
+        return InputError(
+            f"The model {self.model.path.name} cannot be run ({_brief(failure)}). "
+            "Try a smaller WINDOW, or export it again with standard ONNX operators."
+        )
+
+    def _load(self, option: Option, streams: int) -> Session:
+        return option.runtime.load(self._serialise, option.precision, streams, self._cache)
+
+    def _load_if_it_agrees(self, option: Option) -> Session | None:
+        trusted = self.traits.common or not option.runtime.compiles
+        if trusted if option.precision == "fp32" else not self._checked:
+            return self._load(option, self._streams)
+        record = self._cache / f"{cache.digest(str(option), option.runtime.version())}.json"
+        agrees = cache.load_json(record)
+        if agrees is not None:
+            return self._load(option, self._streams) if agrees else None
+        samples = self._samples()
+        # One session at a time, so that the check does not double the memory.
+        expected = list(map(self._load(Option(REFERENCE, "fp32"), 1), samples))
+        session = self._load(option, self._streams)
+        verdict = compare(self.model, self._head, expected, list(map(session, samples)))
+        if verdict.telling or not verdict.agrees:
+            cache.store_json(record, verdict.agrees)
+        return session if verdict.agrees else None
+
+
+def _brief(failure: RuntimeFailure) -> str:
+    return " ".join(str(failure).split())[-200:]

@@ -1,0 +1,59 @@
+"""What a graph allows, and the windows that follow from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...tools import InputError
+from ..imagery.plan import WindowRule
+from ..models.card import Card
+
+# Larger windows are no faster on a CPU, and take more memory.
+_FREE_WINDOW = 1344
+# A window's output is kept as floats for every class.
+_MAX_OUTPUT_VALUES = 24 << 20
+# With half of this cropped off each window, a U-Net's map hardly depends on where windows fall.
+_DENSE_OVERLAP = 128
+# Objects larger than this are joined from their parts.
+_OBJECT_OVERLAP = 64
+_MIN_OBJECT_OVERLAP = 16
+_USUAL_STRIDE = 32
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Attributes:
+    stride: Windows may be any multiple of this. ``None`` when their size is fixed.
+    border: Pixels at each edge of a window for which there is no output.
+    channels: Of the output, for any task but ``detect``.
+    batched: Whether it is given several windows at once.
+    common: Whether it holds only operators that need no check in fp32.
+    compilable: Whether a compiling runtime suits it.
+    """
+
+    stride: int | None
+    border: int
+    channels: int
+    batched: bool
+    common: bool
+    compilable: bool
+
+    def window_rule(self, card: Card, window: int | None, overlap: int | None) -> WindowRule:
+        """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where they are set."""
+        size, align = card.window, self.stride or _USUAL_STRIDE
+        if self.stride:
+            outputs = max(len(card.classes), self.channels) * card.upscale**2
+            side = window or min(_FREE_WINDOW, int((_MAX_OUTPUT_VALUES / outputs) ** 0.5))
+            size = (max(side // align, 1) * align,) * 2
+        if overlap is None:
+            usual = _OBJECT_OVERLAP if card.task == "detect" else _DENSE_OVERLAP
+            overlap = min(usual, min(size) // 4) if card.overlap is None else card.overlap
+            overlap = min(overlap, min(size) // 2)
+        overlap = max(overlap, 2 * self.border)
+        if card.task == "detect":
+            overlap = max(overlap, _MIN_OBJECT_OVERLAP)
+        if overlap > min(size) - (self.stride or 1):
+            raise InputError(
+                f"OVERLAP of {overlap} px leaves nothing of a {min(size)} px window. Lower it."
+            )
+        return WindowRule(size, overlap, bool(self.stride), align, self.border)
