@@ -1,0 +1,104 @@
+"""A class map as positive codes with 0 for nodata, in which form it is cleaned and traced."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from ...tools import InputError
+from ..imagery.class_raster import ClassRaster
+from ..imagery.grid import Grid, grown, overlap, slices
+from ..imagery.ground import Ground
+from ..job import Job
+
+#: Gives a window's values.
+Reader = Callable[[Window], np.ndarray]
+
+_LARGEST_CODE = 2**31 - 1
+
+
+class Codes:
+    """A code is a class id plus ``shift``."""
+
+    def __init__(self, raster: ClassRaster, job: Job, block: int) -> None:
+        self.raster, self.grid, self.block = raster, raster.grid, block
+        self._job = job
+        #: The matrix from columns and rows to metres, at the centre.
+        self.axes = Ground(self.grid.crs).pixel_axes(self.grid)
+        self.pixel_area = abs(float(np.linalg.det(self.axes)))
+        stored = raster.read(Window(0, 0, 1, 1))[0].dtype
+        self.shift = 1 if stored.kind == "u" else 2**15 + 1
+        self.dtype = np.dtype("uint16" if stored == np.uint8 else "int32")
+        self._scratch: Any = None
+        raster.file.prepare(job, block, self.grid.width * self.grid.height)
+
+    def windows(self, step: str) -> Iterator[Window]:
+        blocks = self.grid.blocks(self.block)
+        return self._job.track(step, blocks, self.grid.block_count(self.block))
+
+    def pixels_in(self, area: float) -> int:
+        """The fewest pixels that cover ``area`` square metres, give or take the map's scale."""
+        return min(math.ceil(area / self.pixel_area * (1 - 1e-3)), _LARGEST_CODE)
+
+    def read(self, window: Window) -> np.ndarray:
+        if self._scratch is not None:
+            return self._scratch.read(1, window=window)
+        ids, valid = self.raster.read(window)
+        ids = ids * valid
+        if ids.dtype.itemsize > 2 and not (
+            -self.shift < int(ids.min()) <= int(ids.max()) <= _LARGEST_CODE - self.shift
+        ):
+            raise InputError(
+                f"{self.raster.name} holds values from {ids.min()} to {ids.max()}, too far apart "
+                "for class numbers. If one of them marks missing data, set it as nodata."
+            )
+        return (ids.astype(self.dtype) + self.shift) * valid
+
+    def write(self, window: Window, codes: np.ndarray) -> None:
+        """Change what ``read`` gives from now on."""
+        self._editable().write(codes.astype(self.dtype), 1, window=window)
+
+    def sieve(self, area: float) -> None:
+        """Give each region under ``area`` square metres the class of its largest neighbour."""
+        from rasterio.features import sieve
+
+        size = min(self.pixels_in(area), self.grid.width * self.grid.height - 1)
+        if size > 1:
+            band = rasterio.band(self._editable(), 1)
+            self._job.log(f"Regions under {size:,} pixels join their largest neighbour.")
+            sieve(band, size, out=band, mask=band)
+
+    def _editable(self) -> Any:
+        if self._scratch is None:
+            copy = rasterio.open(
+                self._job.scratch() / "codes.tif",
+                "w+",
+                driver="GTiff",
+                width=self.grid.width,
+                height=self.grid.height,
+                count=1,
+                dtype=self.dtype,
+                # Low tiles, because the sieve goes row by row and caches a whole row of them.
+                tiled=True,
+                blockxsize=1024,
+                blockysize=16,
+                compress="zstd",
+                zstd_level=1,
+                bigtiff="yes",
+            )
+            self._job.resources.callback(copy.close)
+            for window in self.windows("Copying"):
+                copy.write(self.read(window), 1, window=window)
+            self._scratch = copy
+        return self._scratch
+
+
+def with_margin(grid: Grid, window: Window, margin: int) -> tuple[Window, Any]:
+    """The window grown as far as the grid allows, and the index of the original in it."""
+    outer = overlap(grown(window, margin), grid.window) or window
+    return outer, slices(window, outer)
