@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .parameters import FileOutput, ModelInput
+from .parameters import Choice, FileInput, FileOutput, Flag, ModelInput, Number, Text, TextList
 from .tool import Result, Tool, declare
 
-__all__ = ["InspectModel"]
+__all__ = ["ImportModel", "InspectModel"]
+
+_RESULTS = (
+    Result("TASK", "Task", str),
+    Result("CARD", "Card as JSON", str),
+    Result("ASSUMED", "What was assumed", list),
+)
 
 
 @dataclass
@@ -21,11 +27,130 @@ class InspectModel(Tool):
     group = "Models"
     function = "models.inspect:inspect_model"
     tags = ("card", "metadata", "onnx")
-    results = (
-        Result("TASK", "Task", str),
-        Result("CARD", "Card as JSON", str),
-        Result("ASSUMED", "What was assumed", list),
-    )
+    results = _RESULTS
 
     input: str = declare(ModelInput("Model", "An ONNX file."))
     output: str | None = declare(FileOutput("Card", optional=True, extensions=("json",)))
+
+
+@dataclass
+class ImportModel(Tool):
+    """Make one ONNX file that describes itself, from PyTorch weights or from any ONNX file.
+
+    Fill in only what the model does not say, or says wrongly. PyTorch files need the train extra.
+    They are checked against their export, and no code in them is run.
+    """
+
+    title = "Import a model"
+    group = "Models"
+    function = "models.importing:import_model"
+    tags = ("convert", "pytorch", "onnx", "card", "esri", "emd", "stac", "mlm", "geoai", "timm")
+    results = (*_RESULTS, Result("DIFFERENCE", "Largest relative difference from PyTorch"))
+
+    input: str = declare(
+        FileInput(
+            "Model",
+            "An ONNX file, or the weights of a segmentation-models-pytorch, timm, GeoAI or "
+            "torchvision detection network.",
+            extensions=("onnx", "safetensors", "pth", "pt", "ckpt", "bin"),
+        )
+    )
+    description: str | None = declare(
+        FileInput(
+            "Description",
+            "An Esri .emd or .dlpk, a STAC MLM item, or a card. The fields below outrank it.",
+            optional=True,
+            extensions=("json", "emd", "dlpk"),
+        )
+    )
+    task: str = declare(
+        Choice(
+            "Task",
+            default="auto",
+            options=("auto", "segment", "detect", "classify", "regress", "superresolve"),
+        )
+    )
+    classes: list[str] | None = declare(
+        TextList("Classes", "In the model's order, such as background,building.", optional=True)
+    )
+    bands: list[str] | None = declare(
+        TextList("Bands", "In the model's order, such as red,green,blue,nir.", optional=True)
+    )
+    resolution: float | None = declare(
+        Number(
+            "Resolution (m)",
+            "The ground size of the pixels that the model learnt from.",
+            optional=True,
+            minimum=0.0001,
+        )
+    )
+    scaling: str = declare(
+        Choice(
+            "Scaling",
+            "What was done to 8-bit values in training: unit is 0 to 1, signed is -1 to 1, and "
+            "imagenet is ImageNet's mean and deviation.",
+            default="auto",
+            options=("auto", "unit", "imagenet", "signed", "none"),
+        )
+    )
+    values: str = declare(
+        Choice(
+            "Values",
+            "What the model learnt from: 8bit pictures, a file's raw numbers, or physical values "
+            "such as reflectance.",
+            default="auto",
+            advanced=True,
+            options=("auto", "8bit", "raw", "physical"),
+        )
+    )
+    mean: list[str] | None = declare(
+        TextList(
+            "Mean", "Subtracted from the values: one, or one a band.", optional=True, advanced=True
+        )
+    )
+    std: list[str] | None = declare(
+        TextList("Deviation", "What they are then divided by.", optional=True, advanced=True)
+    )
+    window: int | None = declare(
+        Number(
+            "Window (px)",
+            "The side of the pictures that the model learnt from.",
+            optional=True,
+            advanced=True,
+            minimum=16,
+            maximum=8192,
+            integer=True,
+        )
+    )
+    threshold: float | None = declare(
+        Number(
+            "Threshold", "The usual score cut.", optional=True, advanced=True, minimum=0, maximum=1
+        )
+    )
+    multi_label: bool = declare(
+        Flag("Multi-label", "A picture can have several classes at once.", advanced=True)
+    )
+    layout: str | None = declare(
+        Text(
+            "Output layout",
+            "For a detector that is not recognised, such as yolo_v5.",
+            optional=True,
+            advanced=True,
+        )
+    )
+    architecture: str | None = declare(
+        Text(
+            "Architecture",
+            "For weights that are not recognised, the library's name for the network, such as "
+            "unetplusplus or convnext_nano.",
+            optional=True,
+            advanced=True,
+        )
+    )
+    encoder: str | None = declare(
+        Text("Encoder", "A segmenter's encoder, such as mit_b2.", optional=True, advanced=True)
+    )
+    name: str | None = declare(Text("Name", optional=True, advanced=True))
+    licence: str | None = declare(Text("Licence", optional=True, advanced=True))
+    credit: str | None = declare(Text("Credit", optional=True, advanced=True))
+    output: str = declare(FileOutput("Model with its card", extensions=("onnx",)))

@@ -7,7 +7,7 @@ import difflib
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,9 +26,8 @@ Fields = dict[str, Any]
 class Card:
     """``docs/models.md`` describes each field.
 
-    A field left at its default here when it is empty or ``None`` is recognised from the graph once
-    the card is read back, so an opened model's card always has its classes, bands, mean, std,
-    window, layout and activation.
+    Empty fields are left out of the JSON, and recognised from the graph when it is read. So an
+    opened model's card always has its classes, bands, mean, std, window, layout and activation.
     """
 
     task: str
@@ -66,12 +65,16 @@ class Card:
     architecture: str = ""
     training_ground: str | None = None
 
-    def to_json(self) -> str:
+    def to_json(self, leave_out: Collection[str] = ()) -> str:
         """One line for each field that has a value, and one for each class."""
-        values = {"version": VERSION} | dataclasses.asdict(self)
+        values: Fields = {"version": VERSION} | dataclasses.asdict(self)
         lines = []
         for key, value in values.items():
-            if value in (None, "", (), {}) or (key == "window" and not all(value)):
+            if (
+                key in leave_out
+                or value in (None, "", (), {})
+                or (key, value) == ("window", (0, 0))
+            ):
                 continue
             text = json.dumps(value, ensure_ascii=False)
             if key == "classes":

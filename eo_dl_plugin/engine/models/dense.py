@@ -88,11 +88,16 @@ def _say_which_output(evidence: Evidence, draft: Draft, index: int) -> None:
 
 def _shape_on_trust(evidence: Evidence, draft: Draft, declared: Tensor) -> tuple[int, ...] | None:
     """A full card spares a model of dynamic size its probe run."""
-    fields = draft.fields
+    fields, graph = draft.fields, evidence.proto.graph
     if declared.rank != 4 or any(declared.shape[2:]) or fields.get("output_fit") != "same":
         return None
+    channels = declared.shape[1] or last_layer_width(graph, declared.name)
+    if not declared.shape[1] and (
+        declared.is_integer or channels != len(fields.get("classes", ()))
+    ):
+        return None
     sides = (side * fields.get("upscale", 1) for side in evidence.size)
-    return (1, declared.shape[1], *sides) if declared.shape[1] else None
+    return (1, channels, *sides) if channels else None
 
 
 def _map_shape(shape: tuple[int, ...], evidence: Evidence) -> tuple[int, tuple, bool] | None:

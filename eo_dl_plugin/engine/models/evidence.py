@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -25,8 +25,6 @@ class Evidence:
     names: list[str]
     channels: int
     size: tuple[int, int]
-    mean: tuple[float, ...] = field(default=(0.0,))
-    std: tuple[float, ...] = field(default=(255.0,))
 
     @cached_property
     def declared(self) -> list[Tensor]:
@@ -55,12 +53,8 @@ class Evidence:
     @cached_property
     def probed(self) -> list[np.ndarray]:
         """The outputs for one picture of random patches."""
-        picture = (patch_picture(self.channels, self.size) - _column(self.mean)) / _column(self.std)
-        return run_once(self.proto, picture[None])
-
-
-def _column(values: tuple[float, ...]) -> np.ndarray:
-    return np.array(values, np.float32)[:, None, None]
+        unit = 1 if self.image.tensor.is_integer else 255
+        return run_once(self.proto, patch_picture(self.channels, self.size)[None] / unit)
 
 
 def patch_picture(channels: int, size: tuple[int, int]) -> np.ndarray:

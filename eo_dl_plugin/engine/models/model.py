@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,13 +13,14 @@ import onnx
 from ...tools import InputError
 from .card import CARD_KEY, Card, card_fields
 from .decoders import LAYOUTS
+from .descriptions.metadata import third_party_statements
+from .descriptions.sidecars import sidecar_path, statements_beside
+from .descriptions.statement import Statement, parse_json
 from .detections import Detections
 from .draft import Draft
-from .metadata import Statement, third_party_statements
 from .normalise import ImageInput, UnusableError
 from .onnx_file import Tensor, fed_inputs, load_onnx
 from .recognise import UnknownLayoutError, recognise
-from .sidecars import parse_json, sidecar_path, sidecar_statements
 
 _TOOLS = {
     "segment": ("gives every pixel a class", "segment", "Map classes"),
@@ -37,6 +38,7 @@ class Model:
         read: Where the card's fields came from.
         assumed: What nothing stated.
         notes: Where the metadata contradicts the graph.
+        assumed_fields: The names of the card's fields that ``assumed`` speaks of.
         resizable: Whether the file's input takes any height and width.
     """
 
@@ -46,6 +48,7 @@ class Model:
     assumed: list[str]
     notes: list[str]
     resizable: bool
+    assumed_fields: frozenset[str]
     _proto: onnx.ModelProto = field(repr=False)
 
     def graph(self) -> onnx.ModelProto:
@@ -89,7 +92,8 @@ class Model:
 
 def open_model(name_or_path: str | os.PathLike[str]) -> Model:
     path = Path(name_or_path)
-    return describe(path, load_onnx(path), sidecar_statements(path))
+    proto = load_onnx(path)
+    return describe(path, proto, statements_beside(path, proto.graph.input[0].name))
 
 
 def describe(path: Path, proto: onnx.ModelProto, overrides: Sequence[Statement]) -> Model:
@@ -111,7 +115,8 @@ def describe(path: Path, proto: onnx.ModelProto, overrides: Sequence[Statement])
             )
         raise InputError(message) from None
     read = [shapes, *draft.read]
-    return Model(path, card, read, draft.assumed, draft.notes, not any(image.size), proto)
+    resizable, guesses = not any(image.size), frozenset(draft.assumed_fields)
+    return Model(path, card, read, draft.assumed, draft.notes, resizable, guesses, proto)
 
 
 def _statements_inside(proto: onnx.ModelProto, path: Path) -> list[Statement]:
@@ -123,7 +128,7 @@ def _statements_inside(proto: onnx.ModelProto, path: Path) -> list[Statement]:
     return [Statement("the model's card", fields)]
 
 
-def write_card(proto: onnx.ModelProto, card: Card) -> None:
+def write_card(proto: onnx.ModelProto, card: Card, leave_out: Collection[str] = ()) -> None:
     """Put a card in a graph's metadata, in place of any earlier one."""
     properties = {each.key: each.value for each in proto.metadata_props}
-    onnx.helper.set_model_props(proto, properties | {CARD_KEY: card.to_json()})
+    onnx.helper.set_model_props(proto, properties | {CARD_KEY: card.to_json(leave_out)})

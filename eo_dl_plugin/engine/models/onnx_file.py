@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,14 @@ from google.protobuf.message import DecodeError
 
 from ...tools import InputError
 
-PYTORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
+_LARGEST = 2**31 - 2**20  # what one protocol buffer holds
+_PYTORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 
-# Operators that move or retype values without changing what they mean.
+# Operators that move, pool or retype values without changing what they mean.
 _PASSIVE = {
     *("Identity", "Cast", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Slice"),
     *("Resize", "Upsample", "DepthToSpace", "Dropout", "QuantizeLinear", "DequantizeLinear"),
+    *("GlobalAveragePool", "AveragePool", "GlobalMaxPool", "MaxPool"),
 }
 
 
@@ -47,12 +50,17 @@ class Tensor:
         return f"{self.name} {self.dtype} [{', '.join(str(n or '?') for n in self.shape)}]"
 
 
+def is_pytorch(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in _PYTORCH_SUFFIXES
+
+
 def load_onnx(path: Path) -> onnx.ModelProto:
-    if path.is_dir() or (path.suffix.lower() in PYTORCH_SUFFIXES and path.exists()):
+    if is_pytorch(path) and path.exists():
         raise InputError(
             f"{path} is not an ONNX file. Convert a PyTorch model with importmodel first."
         )
     try:
+        _check_size(path, path.stat().st_size)
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
@@ -63,6 +71,21 @@ def load_onnx(path: Path) -> onnx.ModelProto:
     # The operator sets follow the graph in the file, so one cut off just there lacks them.
     if not (proto.graph.output and proto.graph.input and proto.opset_import):
         raise InputError(f"{path} {_what_instead(content[:200].lstrip())}")
+    _load_external_weights(proto, path)
+    return proto
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > _LARGEST:
+        raise InputError(f"{path} is over 2 GB, which is the limit for a model.")
+
+
+def _load_external_weights(proto: onnx.ModelProto, path: Path) -> None:
+    outside = [each for each in proto.graph.initializer if each.external_data]
+    types = map(onnx.helper.tensor_dtype_to_np_dtype, (each.data_type for each in outside))
+    _check_size(
+        path, sum(math.prod(t.dims) * d.itemsize for t, d in zip(outside, types, strict=True))
+    )
     try:
         # ONNX itself refuses weights that lie outside the model's folder.
         onnx.load_external_data_for_model(proto, str(path.resolve().parent))
@@ -71,7 +94,6 @@ def load_onnx(path: Path) -> onnx.ModelProto:
             f"{path} keeps its weights in another file, which must be whole and in the same "
             f"folder. {error}"
         ) from None
-    return proto
 
 
 def _what_instead(start: bytes) -> str:

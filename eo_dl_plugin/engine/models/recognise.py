@@ -63,10 +63,8 @@ def _read_detector(evidence: Evidence, draft: Draft) -> Fields | None:
     if name is None:
         return None
     fit = fits[name]
-    if draft.layouts and name != draft.layouts[0] and draft.layouts[0] not in fits:
-        hinted = draft.layouts[0].removesuffix("_end2end")
-        if name not in draft.layouts or "yolo_v5_objectness" in draft.layouts:
-            draft.contradict("", f"layout {hinted}", name)
+    if draft.layouts and name not in draft.layouts and "layout" in draft.assumed_fields:
+        draft.contradict("layout", f"layout {draft.layouts[0]}", name)
     draft.settle("task", "detect")
     draft.settle("layout", name)
     draft.fields["activation"] = "none"
@@ -81,23 +79,19 @@ def _choose_layout(fits: dict[str, Fit], evidence: Evidence, draft: Draft) -> st
         raise InputError(f'There is no layout "{stated}". Choose from: {", ".join(LAYOUTS)}.')
     if stated in fits:
         return stated
-    # The number of names rules out layouts that would have another, unless it rules out all.
+    # Metadata that points to one layout is enough, if that has as many classes as are named.
     named = len(draft.fields.get("classes", ()))
     counted = [name for name, fit in fits.items() if not named or fit.classes in (named, None)]
-    hinted = [name for name in dict.fromkeys(draft.layouts) if name in counted]
+    hinted = [name for name in draft.layouts if name in counted]
     if len(hinted) == 1:
         return hinted[0]
     exact = [name for name in counted if fits[name].classes == named]
     ranked = dict.fromkeys([*hinted, *exact, *counted, *fits])
     name = next((name for name in ranked if LAYOUTS[name].confirm(evidence)), None)
-    if name is None and len(fits) > 1 and len(exact) == 1 and exact[0] == "yolo_obb":
-        name = exact[0]
-    if name == "yolo_v5" and "yolo_v5_objectness" in draft.layouts:
-        return "yolo_v5_objectness"
-    if name is None:
+    if name is None or (name == "yolo_v5" and "yolo_v5_objectness" in draft.layouts):
         return next((name for name in draft.layouts if name in fits), None)
     if name not in draft.layouts:
-        draft.assumed.append(f"The outputs have the layout {name}, going by their shapes.")
+        draft.assume(f"The outputs have the layout {name}, going by their shapes.", layout=name)
     return name
 
 

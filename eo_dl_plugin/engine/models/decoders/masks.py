@@ -78,7 +78,7 @@ def _trace(
         return shapely.Polygon()
     rows, down = _bilinear(top, bottom, covers[1], covers[3], shape[0])
     columns, across = _bilinear(left, right, covers[0], covers[2], shape[1])
-    mask = (across(down(read(rows, columns)).T).T > cut).astype(np.uint8, order="C")
+    mask = (cut < across(down(read(rows, columns)).T).T).astype(np.uint8, order="C")
     traced = features.shapes(mask, mask, transform=Affine.translation(left, top))
     parts = [
         shapely.Polygon(rings[0], rings[1:]) for rings in (s["coordinates"] for s, _ in traced)
