@@ -17,9 +17,10 @@ sys.path.insert(0, str(ROOT))
 from eo_dl_plugin.engine.vectors.layer import read_layer
 from eo_dl_plugin.tools import Detect
 
-#: Pixels of grey to the left of and above the marina, and to its right and below it.
-MARGINS = [(0, 0, 0, 0), (96, 160, 700, 640), (250, 330, 600, 500), (411, 507, 450, 300)]
-MARGINS += [(640, 320, 200, 480), (777, 713, 90, 80), (37, 901, 1700, 900), (512, 512, 1300, 1250)]
+# Moves by the network's stride shift only the window borders. Others also change what the network
+# computes, with or without windows.
+_STEPS = {"multiples of 32 px": 32, "any number of pixels": 1}
+_PLACEMENTS = 10
 
 
 def read_ships(labels: Path) -> np.ndarray:
@@ -43,6 +44,7 @@ def average_precision(found: np.ndarray, scores: np.ndarray, truth: np.ndarray) 
 
 
 def score(shared: Path, margins: tuple[int, ...], folder: Path, **settings: object) -> float:
+    """``margins`` are pixels of grey on the left, above, on the right and below."""
     left, top, right, bottom = margins
     scenes = shared / "data/dota-samples-obb/val"
     with rasterio.open(scenes / "images/P0706.jpg") as photo:
@@ -62,11 +64,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, required=True)
     shared = parser.parse_args().shared
-    with tempfile.TemporaryDirectory() as folder:
-        scores = [score(shared, margins, Path(folder)) for margins in MARGINS]
-    for margins, each in zip(MARGINS, scores, strict=True):
-        print(f"moved by {margins[0]:4}, {margins[1]:4} px: AP50 {each:.3f}")
-    print(f"lowest {min(scores):.3f}, highest {max(scores):.3f}, spread {np.ptp(scores):.3f}")
+    random = np.random.default_rng(7)
+    print("| Marina moved by | Lowest AP50 | Highest | Spread |\n|---|---|---|---|")
+    for name, step in _STEPS.items():
+        placements = random.integers(0, 900 // step, (_PLACEMENTS, 4)) * step
+        with tempfile.TemporaryDirectory() as folder:
+            scores = [score(shared, margins, Path(folder)) for margins in placements.tolist()]
+        print(f"| {name} | {min(scores):.3f} | {max(scores):.3f} | {np.ptp(scores):.3f} |")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from ...tools import Extent, InputError
-from .grid import Grid, window_box
+from .grid import Grid, parse_crs, window_box
 from .ground import reproject
 
 
@@ -25,7 +25,7 @@ class Area:
             self._limit("AREA", grid, *_read_polygons(polygons))
         if isinstance(extent, Extent):
             box = shapely.box(extent.xmin, extent.ymin, extent.xmax, extent.ymax)
-            self._limit("EXTENT", grid, np.array([box]), extent.crs)
+            self._limit("EXTENT", grid, np.array([box]), parse_crs(extent.crs))
         shapely.prepare(self.shape)
         self.window = _centres_within(self.shape)
 

@@ -10,7 +10,10 @@ import numpy as np
 import shapely
 from affine import Affine
 from rasterio.crs import CRS
+from rasterio.errors import CRSError
 from rasterio.windows import Window
+
+from ...tools import InputError
 
 #: Where QGIS draws a photo with no georeferencing: one unit a pixel, down from the origin.
 PHOTO_TRANSFORM = Affine(1, 0, 0, 0, -1, 0)
@@ -54,6 +57,13 @@ class Grid:
 
     def to_pixels(self, geometry: Any) -> Any:
         return apply_affine(~self.transform, geometry)
+
+
+def parse_crs(text: str | None) -> CRS | None:
+    try:
+        return CRS.from_user_input(text) if text else None
+    except CRSError as error:
+        raise InputError(f"{text!r} is not a CRS. Write it as EPSG:<code>.") from error
 
 
 def apply_affine(transform: Affine, geometry: Any) -> Any:

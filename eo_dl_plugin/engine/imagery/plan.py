@@ -117,8 +117,8 @@ def _spans(length: int, first: int, count: int, size: int, rule: WindowRule) -> 
     if rule.free:
         size = min(size, _round_up(-(-(total + (windows - 1) * shared) // windows), align))
     elif total < size:  # Spend the spare room on context rather than on padding.
-        low = max(min(low - (size - total) // 2, length - size) // align * align, -rule.border)
-        low += align * (low + size < high)
+        centred = max(min(low - (size - total) // 2, length - size + align - 1), 0) // align * align
+        low = centred if centred <= low and centred + size >= high else low
     room = (total - size) // align
     starts = [low + i * room // max(windows - 1, 1) * align for i in range(windows)]
     seams = [(after + before + size) // 2 for before, after in pairwise(starts)]

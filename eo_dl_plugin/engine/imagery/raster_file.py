@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import CRSError, RasterioError
+from rasterio.errors import RasterioError
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
@@ -21,7 +22,7 @@ from ...tools.values import RasterLike
 from ..job import Job
 from .bands import Band, describe_bands
 from .gdal import CACHE_BYTES, gdal_reason
-from .grid import PHOTO_TRANSFORM, Grid
+from .grid import PHOTO_TRANSFORM, Grid, parse_crs
 from .source import Pixels, Source
 from .vrt import VrtCoverage, source_files
 
@@ -68,14 +69,7 @@ class RasterFile(Source):
 
     @cached_property
     def _crs(self) -> CRS | None:
-        try:
-            return (
-                CRS.from_user_input(self._raster.crs)
-                if self._raster.crs
-                else self._file.crs or None
-            )
-        except CRSError as error:
-            raise InputError(f"{self._raster.crs!r} is not a CRS. Try EPSG:<code>.") from error
+        return parse_crs(self._raster.crs) or self._file.crs or None
 
     @cached_property
     def bands(self) -> list[Band]:  # type: ignore[override]
@@ -130,8 +124,8 @@ class RasterFile(Source):
         return Pixels(data, valid)
 
     def read_smooth(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
-        import cv2
-
+        if self.bands[0].palette is not None:  # A blend of two indices is some third colour.
+            return self.read(window, bands, shape)
         native = (round(window.height), round(window.width))
         if self._has_gaps or self.dataset.dtypes[0].startswith("float"):
             nearest = self.read(window, bands, shape)
@@ -143,6 +137,8 @@ class RasterFile(Source):
         if nearest is None:
             return Pixels(data, np.ones(shape, bool))
         if not nearest.valid.all():
+            import cv2
+
             # Blending would carry the nodata value into the pixels beside it.
             reach = 2 * int(np.ceil(max(shape[1] / max(native[1], 1), 1))) + 1
             rim = cv2.erode(nearest.valid.view(np.uint8), np.ones((reach, reach), np.uint8)) == 0
@@ -211,7 +207,7 @@ class RasterFile(Source):
                 rasterio.shutil.copy(
                     file, copy, tiled=True, compress="zstd", zstd_level=1, bigtiff="yes"
                 )
-            except Exception as error:  # rasterio does not export the class of GDAL's errors
+            except (RasterioError, CPLE_BaseError) as error:
                 raise InputError(
                     f"Cannot make a tiled copy of {self.name} ({gdal_reason(error)}). Check that "
                     "the file is whole and that the temporary folder has room."

@@ -21,9 +21,7 @@ from .fusion import fuse
 from .objects import Objects, box_polygons
 from .seams import SeamMerger
 
-# Rotated boxes fit their objects, so two objects' boxes barely overlap. Upright ones often do.
-_ROTATED_OVERLAP = 0.3
-_UPRIGHT_OVERLAP = 0.5
+_USUAL_OVERLAP = 0.5
 # For a model that has already chosen among its boxes, and for the boxes around masks.
 _LOOSE_OVERLAP = 0.7
 _LETTERBOX_GREY = 114
@@ -47,7 +45,7 @@ class Finder:
         found = passes[0]
         if len(passes) > 1:
             found = fuse(passes)
-            found = self._distinct(found.take(found.scores >= self._confidence), _UPRIGHT_OVERLAP)
+            found = self._distinct(found.take(found.scores >= self._confidence), _USUAL_OVERLAP)
         return found.moved(Affine.translation(tile.cols.start, tile.rows.start))
 
     def _in_view(self, member: Member, view: View, pixels: Pixels) -> Objects:
@@ -94,14 +92,12 @@ class Finder:
         inside = np.flatnonzero((x >= 0) & (y >= 0) & (x < cols) & (y < rows))
         detections = detections.take(inside[valid[y[inside], x[inside]]])
         boxes, card = detections.boxes.astype(float), member.network.card
-        rotated = boxes[:, 4].any()
-        if not rotated:
+        if not boxes[:, 4].any():  # An upright box can be cut to the image and stay a rectangle.
             low = np.maximum(boxes[:, :2] - boxes[:, 2:4] / 2, 0)
             high = np.minimum(boxes[:, :2] + boxes[:, 2:4] / 2, (cols, rows))
             boxes[:, :2], boxes[:, 2:4] = (low + high) / 2, high - low
         found = Objects(box_polygons(boxes), detections.scores, detections.labels)
-        usual = _ROTATED_OVERLAP if rotated else _UPRIGHT_OVERLAP
-        usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else usual)
+        usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else _USUAL_OVERLAP)
         if detections.outline is None:
             return self._distinct(found, usual)
         limit = max(_LOOSE_OVERLAP, self._max_overlap or 0)

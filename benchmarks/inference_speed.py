@@ -1,0 +1,146 @@
+"""Times ``segment`` and ``detect``, whole process, beside the peers and the bare network."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import mosaics
+import rasterio
+import rasterio.shutil
+from measure import Measurement, eo_dl, measure
+from network_rate import precision, windows_a_second
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
+
+
+@dataclass
+class Bench:
+    shared: Path
+    work: Path
+    peers: Path | None
+
+    @property
+    def unet(self) -> Path:
+        return self.shared / "reference-models/unet-buildings.onnx"
+
+    @property
+    def yolo(self) -> Path:
+        return self.shared / "reference-models/yolo11n-obb.onnx"
+
+    def town(self, width: int, height: int, pixel: float = 0.15) -> Path:
+        path = self.work / f"town_{width}_{height}_{pixel}.tif"
+        return mosaics.town(self.shared, path, width, height, pixel)
+
+    def harbours(self, side: int) -> Path:
+        return mosaics.harbours(self.shared, self.work / f"harbours_{side}.tif", side, side)
+
+    def segment(self, image: Path, *more: object) -> Measurement:
+        output = self.work / "classes.tif"
+        return measure(eo_dl("segment", image, "--model", self.unet, "--output", output, *more))
+
+    def detect(self, image: Path, *more: object) -> Measurement:
+        output = self.work / "objects.gpkg"
+        return measure(eo_dl("detect", image, "--model", self.yolo, "--output", output, *more))
+
+
+def row(name: str, pixels: float, run: Measurement) -> None:
+    rate = pixels / run.seconds / 1e6
+    print(f"| {name} | {run.seconds:.1f} s | {rate:.2f} Mpx/s | {run.peak_mb:.0f} MB |", flush=True)
+
+
+def bare(name: str, model: Path, side: int) -> None:
+    rate = windows_a_second(model) * side**2 / 1e6
+    print(f"| {name} alone, {precision()} | | {rate:.2f} Mpx/s | |", flush=True)
+
+
+def segment(bench: Bench) -> None:
+    image = bench.town(6144, 6144)
+    row("segment, 6144 px", 6144**2, bench.segment(image))
+    bare("U-Net", bench.unet, 512)
+    if bench.peers:
+        command = [
+            bench.peers / "geodeep",
+            image,
+            bench.unet,
+            "-t",
+            "mask",
+            "-o",
+            bench.work / "g.tif",
+        ]
+        row("GeoDeep", 6144**2, measure(command))
+
+
+def detect(bench: Bench) -> None:
+    image = bench.harbours(12288)
+    row("detect, 12288 px", 12288**2, bench.detect(image))
+    bare("YOLO", bench.yolo, 1024)
+    if bench.peers:
+        script = Path(__file__).parent / "peers/run_sahi.py"
+        command = [bench.peers / "python", script, image, bench.yolo, bench.work / "sahi.json"]
+        row("SAHI", 12288**2, measure(command))
+
+
+def small(bench: Bench) -> None:
+    for name, run in (("segment", bench.segment), ("detect", bench.detect)):
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["EO_DL_CACHE"] = cache
+            first, *later = (run(bench.town(512, 512)).seconds for _ in range(6))
+        print(f"| {name}, 512 px | {statistics.median(later):.2f} s; first run {first:.2f} s | | |")
+    del os.environ["EO_DL_CACHE"]
+
+
+def memory(bench: Bench) -> None:
+    for width, height in ((3776, 3776), (120_000, 1200)):
+        run = bench.segment(bench.town(width, height), "--output-polygons", bench.work / "p.gpkg")
+        row(f"segment with polygons, {width} x {height} px", width * height, run)
+
+
+def resampled(bench: Bench) -> None:
+    """Rates count the pixels that the network covers, at its own resolution."""
+    for name, run, image, pixel in (
+        ("segment", bench.segment, bench.town(3776, 3776), 0.15),
+        ("detect", bench.detect, bench.harbours(6784), 0.3),
+    ):
+        with rasterio.open(image) as source:
+            pixels = source.width * source.height
+            finer = {"width": 2 * source.width, "height": 2 * source.height}
+            finer["transform"] = source.transform @ source.transform.scale(0.5)
+            variants = {"in degrees": {"crs": "EPSG:4326"}, "twice as fine": finer}
+            row(f"{name}, as the model needs it", pixels, run(image))
+            for variant, grid in variants.items():
+                path = bench.work / f"{image.stem} {variant}.tif"
+                if not path.exists():
+                    with WarpedVRT(source, resampling=Resampling.bilinear, **grid) as warped:
+                        rasterio.shutil.copy(
+                            warped, path, tiled=True, compress="deflate", predictor=2, zlevel=1
+                        )
+                row(f"{name}, {variant}", pixels, run(path, "--resolution", pixel))
+
+
+CASES = {case.__name__: case for case in (small, segment, detect, memory, resampled)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
+    parser.add_argument(
+        "--shared", type=Path, required=True, help="holds data/ and reference-models/"
+    )
+    parser.add_argument("--peers", type=Path, help="the bin folder of the peers' environment")
+    parser.add_argument("--work", type=Path, help="keeps the mosaics between runs")
+    options = parser.parse_args()
+    os.environ.update(YOLO_OFFLINE="true", ORT_DISABLE_TELEMETRY="1")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.shared, options.work or Path(scratch), options.peers)
+        print("| Run | Time | Rate | Peak memory |\n|---|---|---|---|")
+        for name in options.cases or CASES:
+            CASES[name](bench)
+
+
+if __name__ == "__main__":
+    main()
