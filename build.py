@@ -1,0 +1,61 @@
+"""Test, check and package the project. Needs only Python and a package index."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import sys
+
+from builder import archive, pins
+from builder.environments import ROOT, engine_program, qgis_environment, run
+
+SUITES = ("tests/engine", "tests/qgis")
+
+
+def test(arguments: list[str]) -> None:
+    """Run the engine's tests and the plugin's. Other arguments go to pytest."""
+    paths = [word for word in arguments if word.startswith("tests/")] or SUITES
+    options = [word for word in arguments if word not in paths]
+    in_qgis = [path for path in paths if path.startswith("tests/qgis")]
+    if in_engine := [path for path in paths if path not in in_qgis]:
+        run(engine_program("python"), "-m", "pytest", *in_engine, *options)
+    if in_qgis:
+        python, environment = qgis_environment()
+        environment["EO_DL_PYTHON"] = str(engine_program("python"))
+        run(python, "-m", "pytest", *in_qgis, *options, environment=environment)
+
+
+def check(_: list[str]) -> None:
+    """Run ruff, mypy and import-linter."""
+    run(engine_program("ruff"), "format", "--check")
+    run(engine_program("ruff"), "check")
+    run(engine_program("mypy"))
+    run(engine_program("lint-imports"))
+
+
+def package(_: list[str]) -> None:
+    """Write the plugin to dist/."""
+    print(archive.write(ROOT / "dist"))
+
+
+def pin(arguments: list[str]) -> None:
+    """Write requirements/ from pyproject.toml. With --upgrade, take the newest versions."""
+    pins.write(arguments)
+
+
+def main() -> int:
+    commands = {"test": test, "check": check, "zip": package, "pins": pin}
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices = parser.add_subparsers(dest="command", required=True)
+    for name, command in commands.items():
+        choices.add_parser(name, help=command.__doc__, description=command.__doc__)
+    chosen, rest = parser.parse_known_args()
+    try:
+        commands[chosen.command](rest)
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,129 @@
+"""Describes a raster layer to the engine, or converts one that only QGIS's GDAL opens."""
+
+from __future__ import annotations
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+from osgeo import gdal
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCsException,
+    QgsDistanceArea,
+    QgsGeometry,
+    QgsPointXY,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsRectangle,
+    QgsUnitTypes,
+)
+
+from ..tools import InputError, Raster
+from .reporter import Reporter
+from .run import Run, crs_text
+
+#: Pixels read around the wanted ground, so that a model sees what lies beside its edge.
+MARGIN = 64
+TIFF_OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER", "SPARSE_OK=YES"]
+
+
+def describe(layer: QgsRasterLayer) -> Raster:
+    """The layer's source with what QGIS keeps beside it: CRS override and nodata settings."""
+    provider, bands = layer.dataProvider(), range(1, layer.bandCount() + 1)
+    options = _parts(layer).get("openOptions", [])
+    return Raster(
+        source=layer.source().partition("|option:")[0],
+        crs=crs_text(layer.crs()) if layer.crs() != provider.crs() else None,
+        nodata=[[_limits(each) for each in provider.userNoDataValues(band)] for band in bands],
+        use_source_nodata=all(
+            provider.useSourceNoDataValue(band) or not provider.sourceHasNoDataValue(band)
+            for band in bands
+        ),
+        open_options=dict(option.partition("=")[::2] for option in options),
+    )
+
+
+def is_plain_gdal(layer: QgsRasterLayer) -> bool:
+    """Credentials stay with QGIS, which then does the reading."""
+    secret = _parts(layer).get("authcfg") or _parts(layer).get("credentialOptions")
+    return layer.providerType() == "gdal" and not secret
+
+
+def translate(
+    layer: QgsRasterLayer, region: QgsGeometry | None, path: Path, reporter: Reporter
+) -> None:
+    """Copy the part under ``region`` to a GeoTIFF, with its masks, palette and band meanings."""
+
+    def progress(fraction: float, *_: object) -> bool:
+        reporter.feedback.setProgress(100 * fraction)
+        return not reporter.feedback.isCanceled()
+
+    reporter.progress(f"Reading {layer.name()} through QGIS", 0)
+    name = layer.dataProvider().dataSourceUri(True).partition("|")[0]
+    try:
+        options = _parts(layer).get("openOptions", [])
+        source = gdal.OpenEx(name, gdal.OF_RASTER, open_options=options)
+        gdal.Translate(
+            str(path),
+            source,
+            srcWin=_window(source, region, layer),
+            creationOptions=TIFF_OPTIONS,
+            strict=True,
+            callback=progress,
+        )
+    except RuntimeError as error:
+        reporter.stop_if_cancelled()
+        raise InputError(
+            f"Cannot read all of {layer.name()} ({error}). Check that it is whole, and that the "
+            "temporary folder has room."
+        ) from error
+
+
+def misses(layer: QgsRasterLayer) -> InputError:
+    return InputError(f"The area misses {layer.name()}. Check AREA, EXTENT and their CRS.")
+
+
+def metres_per_unit(run: Run, crs: QgsCoordinateReferenceSystem, at: QgsPointXY) -> float:
+    """The ground length of one map unit northwards, which in Web Mercator is not a metre."""
+    nominal = QgsUnitTypes.fromUnitToUnitFactor(crs.mapUnits(), Qgis.DistanceUnit.Meters)
+    ruler = QgsDistanceArea()
+    ruler.setSourceCrs(crs, run.context.transformContext())
+    ruler.setEllipsoid("EPSG:7030")
+    try:
+        return float(ruler.measureLine(at, QgsPointXY(at.x(), at.y() + 1 / nominal)) * nominal)
+    except QgsCsException as error:
+        raise InputError(f"The area lies outside {crs.authid()}. Check its CRS.") from error
+
+
+def _window(source: Any, region: QgsGeometry | None, layer: QgsRasterLayer) -> list[int] | None:
+    transform = source.GetGeoTransform(can_return_null=True)
+    if region is None or transform is None:
+        return None
+    box: QgsRectangle = region.boundingBox()
+    corners = [
+        gdal.ApplyGeoTransform(gdal.InvGeoTransform(transform), x, y)
+        for x in (box.xMinimum(), box.xMaximum())
+        for y in (box.yMinimum(), box.yMaximum())
+    ]
+    if region.isEmpty():
+        raise misses(layer)
+    (left, right), (top, bottom) = (
+        (max(math.floor(min(places)) - MARGIN, 0), min(math.ceil(max(places)) + MARGIN, size))
+        for places, size in zip(zip(*corners), (source.RasterXSize, source.RasterYSize))
+    )
+    if left >= right or top >= bottom:
+        raise misses(layer)
+    return [left, top, right - left, bottom - top]
+
+
+def _parts(layer: QgsRasterLayer) -> dict[str, Any]:
+    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+
+
+def _limits(values: Any) -> list[float]:
+    """QGIS marks the open end of a range with NaN."""
+    low, high, largest = values.min(), values.max(), sys.float_info.max
+    return [-largest if math.isnan(low) else low, largest if math.isnan(high) else high]
