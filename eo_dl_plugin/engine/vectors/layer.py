@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,24 +18,37 @@ from ...tools import InputError
 from ...tools.values import split_layer
 from ..imagery.ground import reproject
 
+_LONGITUDES = ("lon", "long", "lng", "longitude")
+_CSV_OPTIONS = {
+    "X_POSSIBLE_NAMES": ",".join((*_LONGITUDES, "x", "easting", "xcoord")),
+    "Y_POSSIBLE_NAMES": "lat,latitude,y,northing,ycoord",
+    "GEOM_POSSIBLE_NAMES": "wkt,geometry,geom",
+    "AUTODETECT_TYPE": "YES",
+    "AUTODETECT_SIZE_LIMIT": "0",
+}
+_TIME_ZONE = re.compile(r"(Z|[+-]\d\d:?\d\d)$")
+
 
 @dataclass
 class Layer:
     """Shapely geometries, which may be ``None``, and one array for each field.
 
     Nulls are ``None`` in text, NaN in floats, NaT in dates, and masked in integers and booleans.
+    Times that have a zone are ISO 8601 text. ``ids`` are the feature ids of a layer that was read.
     """
 
     geometry: np.ndarray
     fields: dict[str, np.ndarray]
     crs: Any = None
+    ids: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.geometry)
 
     def take(self, rows: Any) -> Layer:
         fields = {name: values[rows] for name, values in self.fields.items()}
-        return Layer(self.geometry[rows], fields, self.crs)
+        ids = None if self.ids is None else self.ids[rows]
+        return Layer(self.geometry[rows], fields, self.crs, ids)
 
     def to_crs(self, crs: Any) -> Layer:
         return replace(self, geometry=reproject(self.geometry, self.crs, crs), crs=crs or self.crs)
@@ -53,11 +68,27 @@ class Layer:
 
 
 def read_layer(source: str, columns: Sequence[str] | None = None) -> Layer:
-    """Read a file, or ``file|layername=name``, in two dimensions. The geometry may be invalid."""
+    """Read a file, or ``file|layername=name``, in two dimensions. The geometry may be invalid.
+
+    A CSV file gives points from columns such as x and y, or shapes from one named WKT. It has no
+    CRS, unless its columns are named for longitude and latitude.
+    """
     path, name = split_layer(source)
+    is_csv = path.lower().endswith(".csv")
     try:
-        name = name or _only_layer(path)
-        meta, _, wkb, values = pyogrio.raw.read(path, layer=name, columns=columns, force_2d=True)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on single features
+            meta, ids, wkb, values = pyogrio.raw.read(
+                path,
+                layer=name or _only_layer(path),
+                columns=None if is_csv else columns,
+                force_2d=True,
+                return_fids=True,
+                datetime_as_string=True,
+                **(_CSV_OPTIONS if is_csv else {}),
+            )
+    except UnicodeError as error:
+        raise InputError(f"The text in {path} is not UTF-8. Save it again as UTF-8.") from error
     except (DataSourceError, DataLayerError) as error:
         if not os.path.exists(path):
             raise InputError(f"The layer {path} does not exist. Check the path.") from error
@@ -66,12 +97,27 @@ def read_layer(source: str, columns: Sequence[str] | None = None) -> Layer:
             "is a whole GeoPackage, shapefile or the like."
         ) from error
     if wkb is None:
-        raise InputError(f"{source} is a table with no geometry. Give a layer with shapes.")
+        remedy = (
+            "Its first line must name columns x and y, lon and lat, or WKT."
+            if is_csv
+            else "Give a layer with shapes."
+        )
+        raise InputError(f"{source} is a table with no geometry. {remedy}")
     fields = {
         field: _restore_type(column, dtype)
         for field, column, dtype in zip(meta["fields"], values, meta["dtypes"], strict=True)
     }
-    return Layer(shapely.from_wkb(wkb, on_invalid="fix"), fields, meta["crs"])
+    in_degrees = is_csv and any(field.lower() in _LONGITUDES for field in fields)
+    crs = meta["crs"] or ("EPSG:4326" if in_degrees else None)
+    return Layer(shapely.from_wkb(wkb, on_invalid="fix"), fields, crs, ids)
+
+
+def read_metadata(source: str) -> dict[str, str]:
+    """The metadata items of a layer that ``read_layer`` can read. Only a GeoPackage keeps any."""
+    path, name = split_layer(source)
+    if not path.lower().endswith(".gpkg"):
+        return {}
+    return pyogrio.read_info(path, name or _only_layer(path))["layer_metadata"] or {}
 
 
 def valid_polygons(geometry: np.ndarray) -> np.ndarray:
@@ -95,7 +141,10 @@ def _only_layer(path: str) -> str | None:
 
 
 def _restore_type(column: np.ndarray, dtype: str) -> np.ndarray:
-    """pyogrio gives an integer or boolean field that has nulls as floats."""
+    """pyogrio gives an integer or boolean field that has nulls as floats, and times as text."""
+    if str(dtype).startswith("datetime") and column.dtype == object:
+        zoned = any(_TIME_ZONE.search(text) for text in column if text)
+        return column if zoned else np.array([text or "NaT" for text in column], dtype)
     if column.dtype.kind == "f" and str(dtype).startswith(("int", "bool")):
         return np.ma.array(np.nan_to_num(column).astype(dtype), mask=np.isnan(column))
     return column

@@ -1,0 +1,1 @@
+"""Counts, areas and changes, and the class matching and tallying that assessment shares."""

@@ -1,0 +1,1 @@
+"""Accuracy figures for maps and objects, and the reports that show them."""
