@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,7 +34,7 @@ class Codes:
         self.pixel_area = abs(float(np.linalg.det(self.axes)))
         stored = raster.read(Window(0, 0, 1, 1))[0].dtype
         self.shift = 1 if stored.kind == "u" else 2**15 + 1
-        self.dtype = np.dtype("uint16" if stored == np.uint8 else "int32")
+        self.dtype = np.dtype("int16" if stored == np.uint8 else "int32")
         self._scratch: Any = None
         raster.file.prepare(job, block, self.grid.width * self.grid.height)
 
@@ -43,7 +44,7 @@ class Codes:
 
     def pixels_in(self, area: float) -> int:
         """The fewest pixels that cover ``area`` square metres, give or take the map's scale."""
-        return min(math.ceil(area / self.pixel_area * (1 - 1e-3)), _LARGEST_CODE)
+        return math.ceil(min(area / self.pixel_area * (1 - 1e-3), 2.0**62))
 
     def read(self, window: Window) -> np.ndarray:
         if self._scratch is not None:
@@ -61,41 +62,32 @@ class Codes:
 
     def write(self, window: Window, codes: np.ndarray) -> None:
         """Change what ``read`` gives from now on."""
-        self._editable().write(codes.astype(self.dtype), 1, window=window)
-
-    def sieve(self, area: float) -> None:
-        """Give each region under ``area`` square metres the class of its largest neighbour."""
-        from rasterio.features import sieve
-
-        size = min(self.pixels_in(area), self.grid.width * self.grid.height - 1)
-        if size > 1:
-            band = rasterio.band(self._editable(), 1)
-            self._job.log(f"Regions under {size:,} pixels join their largest neighbour.")
-            sieve(band, size, out=band, mask=band)
-
-    def _editable(self) -> Any:
         if self._scratch is None:
-            copy = rasterio.open(
-                self._job.scratch() / "codes.tif",
-                "w+",
-                driver="GTiff",
-                width=self.grid.width,
-                height=self.grid.height,
-                count=1,
-                dtype=self.dtype,
-                # Low tiles, because the sieve goes row by row and caches a whole row of them.
-                tiled=True,
-                blockxsize=1024,
-                blockysize=16,
-                compress="zstd",
-                zstd_level=1,
-                bigtiff="yes",
-            )
-            self._job.resources.callback(copy.close)
-            for window in self.windows("Copying"):
-                copy.write(self.read(window), 1, window=window)
-            self._scratch = copy
-        return self._scratch
+            self.rewrite("Copying", self.read)
+        self._scratch.write(codes.astype(self.dtype), 1, window=window)
+
+    def rewrite(self, step: str, compute: Reader) -> None:
+        """Replace every block. Until all are done, ``read`` gives the old codes."""
+        copy = rasterio.open(
+            self._job.scratch() / "codes.tif",
+            "w+",
+            driver="GTiff",
+            width=self.grid.width,
+            height=self.grid.height,
+            count=1,
+            dtype=self.dtype,
+            tiled=True,
+            compress="zstd",
+            zstd_level=1,
+            bigtiff="yes",
+        )
+        self._job.resources.callback(copy.close)
+        for window in self.windows(step):
+            copy.write(compute(window).astype(self.dtype, copy=False), 1, window=window)
+        if self._scratch is not None:
+            self._scratch.close()
+            os.remove(self._scratch.name)
+        self._scratch = copy
 
 
 def with_margin(grid: Grid, window: Window, margin: int) -> tuple[Window, Any]:

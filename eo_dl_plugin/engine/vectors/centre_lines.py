@@ -61,7 +61,8 @@ def _skeleton_lines(mask: np.ndarray, outer: Window, window: Window) -> np.ndarr
     top, left = window.row_off - outer.row_off, window.col_off - outer.col_off
     inner = skeleton[1 + top : 1 + top + window.height, 1 + left : 1 + left + window.width]
     rows, cols = np.nonzero(inner) + np.array([[top], [left]])
-    links = []
+    crowded = cv2.boxFilter(skeleton.view(np.uint8), -1, (3, 3), normalize=False)[1:, 1:] > 3
+    links, forking = [], []
     for down, across in _NEIGHBOURS:
         linked = skeleton[rows + 1 + down, cols + 1 + across]
         if down and across:  # A diagonal beside a corner would close a tiny triangle.
@@ -69,7 +70,10 @@ def _skeleton_lines(mask: np.ndarray, outer: Window, window: Window) -> np.ndarr
         row, col = rows[linked, None] + [0, down], cols[linked, None] + [0, across]
         place = [col + outer.col_off + 0.5, row + outer.row_off + 0.5, radius[row, col]]
         links.append(np.stack(place, axis=-1))
-    return _merged(shapely.linestrings(np.concatenate(links)))
+        forking.append(crowded[row, col].any(1))
+    lines, at_fork = shapely.linestrings(np.concatenate(links)), np.concatenate(forking)
+    # One branch of a fork may belong to another block, so forks are merged only at the end.
+    return np.concatenate([_merged(lines[~at_fork]), lines[at_fork]])
 
 
 def _merged(lines: np.ndarray) -> np.ndarray:

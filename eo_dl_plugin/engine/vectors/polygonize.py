@@ -14,10 +14,11 @@ from ...tools import InputError, Polygonize
 from ...tools.values import RasterLike
 from ..classes import name_key
 from ..classical.codes import Codes, Reader
+from ..classical.guides import confidence_reader
+from ..classical.sieve import sieve
 from ..imagery.class_raster import ClassRaster, open_classes
-from ..imagery.grid import Grid, window_box
+from ..imagery.grid import window_box
 from ..imagery.ground import Ground
-from ..imagery.raster_file import open_raster
 from ..job import Job
 from .legend import Legend
 from .tracing import trace
@@ -61,8 +62,8 @@ def write_polygons(
     """
     codes = Codes(open_classes(raster_path, job), job, BLOCK)
     read = _wanted(codes, classes)
-    weights = _confidence_reader(confidence, codes.grid, job) if confidence else None
-    codes.sieve(min_area)
+    weights = confidence_reader(confidence, codes.grid, job) if confidence else None
+    sieve(codes, min_area)
     if fill_holes:
         _fill_holes(codes, read, fill_holes)
     if lines:
@@ -118,27 +119,6 @@ def _class_id(raster: ClassRaster, word: str) -> int:
     return found
 
 
-def _confidence_reader(source: RasterLike, grid: Grid, job: Job) -> Reader:
-    file = open_raster(source, job)
-    same_size = (file.grid.width, file.grid.height) == (grid.width, grid.height)
-    offset = ~grid.transform @ file.grid.transform
-    if not same_size or not offset.almost_equals(Affine.identity(), 1e-3):
-        raise InputError(
-            f"{file.name} is not on the class raster's grid. Give the confidence raster that was "
-            "written with it."
-        )
-    bands = [band.index for band in file.bands]
-    scale, shift = file.dataset.scales[0], file.dataset.offsets[0]
-
-    def read(window: Window) -> np.ndarray:
-        pixels = file.read(window, bands)
-        # With one probability for each class, the confidence is the highest.
-        values = pixels.data.max(0).astype(np.float32) * scale + shift
-        return np.where(pixels.valid, values, np.float32("nan"))
-
-    return read
-
-
 def _fill_holes(codes: Codes, read: Reader, area: float) -> None:
     """Paint small holes, and all that lies in them but nodata, in the class around them."""
     from rasterio.features import rasterize
@@ -164,5 +144,6 @@ def _fill_holes(codes: Codes, read: Reader, area: float) -> None:
                 shapes = zip(holes[near], fills[near].tolist(), strict=True)
                 corner = Affine.translation(window.col_off, window.row_off)
                 codes.write(
-                    window, rasterize(shapes, out=values.copy(), transform=corner) * (values > 0)
+                    window,
+                    rasterize(shapes, out=values.astype(np.int32), transform=corner) * (values > 0),
                 )

@@ -16,6 +16,7 @@ import shapely
 from rasterio.windows import Window
 
 from ..classical.codes import Reader
+from ..classical.runs import Runs
 from ..imagery.grid import Grid
 from .graph import components, cycles
 from .simplify import surviving_vertices
@@ -86,60 +87,33 @@ def trace(
             yield from seams.finish(above_ids)
 
 
-class _Block:
+class _Block(Runs):
     """The regions of a block that has one more row above it and one more column to its left."""
-
-    def __init__(self, codes: np.ndarray) -> None:
-        self._pixels, self._flat = codes, codes.ravel()
-        self._height, self._width = codes.shape
-        self._changes = np.ones(codes.shape, bool)
-        np.not_equal(codes[:, 1:], codes[:, :-1], out=self._changes[:, 1:])
-        # Labelling runs of equal pixels is far less work than labelling pixels.
-        self._starts = starts = np.flatnonzero(self._changes)
-        runs = np.flatnonzero(self._flat[starts])
-        links = []
-        for step in (-self._width, self._width):
-            inside = runs[(starts[runs] + step >= 0) & (starts[runs] + step < codes.size)]
-            joined = inside[self._flat[starts[inside] + step] == self._flat[starts[inside]]]
-            links.append([joined, self._run_at(starts[joined] + step)])
-        self._labels = components(len(starts), *np.concatenate(links, axis=1))
-        #: The code of each region.
-        self.codes = np.zeros(self._labels.max() + 1, np.int64)
-        self.codes[self._labels] = self._flat[starts]
-
-    def _run_at(self, pixels: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._starts, pixels, "right") - 1
-
-    def rim(self) -> list[np.ndarray]:
-        """The regions along the top, left, bottom and right."""
-        row, col = np.arange(self._width), np.arange(self._height) * self._width
-        sides = (row, col, row + col[-1], col + row[-1])
-        return [self._labels[self._run_at(side)] for side in sides]
 
     def totals(self, window: Window, weights: Reader | None) -> np.ndarray:
         """For each region: its pixels, their summed weights, and how many have a weight."""
-        lengths = np.diff(self._starts, append=self._flat.size) - (self._starts % self._width == 0)
-        by_run = [np.where(self._starts < self._width, 0, lengths)]
+        lengths = self.lengths - (self.starts % self.width == 0)
+        by_run = [np.where(self.starts < self.width, 0, lengths)]
         if weights and self.codes.any():
-            values = np.full(self._pixels.shape, np.nan, np.float32)
+            values = np.full(self.pixels.shape, np.nan, np.float32)
             values[1 : window.height + 1, 1 : window.width + 1] = weights(window)
             known = ~np.isnan(values).ravel()
             for each in (np.where(known, values.ravel(), 0), known):
-                by_run.append(np.add.reduceat(each, self._starts, dtype=float))
+                by_run.append(np.add.reduceat(each, self.starts, dtype=float))
         totals = np.zeros((len(self.codes), 3))
         for column, each in enumerate(by_run):
-            totals[:, column] = np.bincount(self._labels, each)
+            totals[:, column] = np.bincount(self.labels, each)
         return totals
 
     def corners(self, window: Window, grid: Grid, tolerance: np.ndarray | None) -> np.ndarray:
         """Each passage of an outline through a vertex where any outline turns or branches."""
-        upright = self._changes[:-1, 1:] | self._changes[1:, 1:]
-        steps = self._pixels[1:] != self._pixels[:-1]
+        upright = self.changes[:-1, 1:] | self.changes[1:, 1:]
+        steps = self.pixels[1:] != self.pixels[:-1]
         vertices = np.flatnonzero(upright & (steps[:, 1:] | steps[:, :-1]))
-        rows, cols = np.divmod(vertices, self._width - 1)
+        rows, cols = np.divmod(vertices, self.width - 1)
         # The pixel on the right of an edge that leaves the vertex, for each heading.
-        around = rows * self._width + cols + np.array([[self._width + 1], [self._width], [0], [1]])
-        values = self._flat[around]
+        around = rows * self.width + cols + np.array([[self.width + 1], [self.width], [0], [1]])
+        values = self.flat[around]
         edges = values != np.roll(values, 1, 0)
         x, y = cols + window.col_off, rows + window.row_off
         kept = np.ones(len(x), bool)
@@ -150,7 +124,7 @@ class _Block:
         turn = np.where(
             edges[(leaves + 1) % 4, vertex], 1, np.where(edges[(leaves + 2) % 4, vertex], 2, 3)
         )
-        regions = self._labels[self._run_at(around[leaves, vertex])]
+        regions = self.region_at(around[leaves, vertex])
         columns = [x[vertex], y[vertex], (leaves + turn + 2) % 4, leaves, kept[vertex], regions]
         return np.stack(columns, axis=1, dtype=np.int32, casting="unsafe")
 

@@ -1,0 +1,134 @@
+"""The refine tool: one method over a class map, in blocks whose margins hide the seams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.windows import Window
+
+from ...tools import InputError, Refine
+from ..imagery.class_raster import open_classes
+from ..imagery.raster_writer import RasterWriter
+from ..job import Job
+from . import filters, guided
+from .codes import Codes, with_margin
+from .guides import confidence_reader, image_reader
+from .sieve import sieve
+
+BLOCK = 1024
+#: In pixels. Each did best on the tuning images of benchmarks/cleanup_accuracy.py.
+DEFAULT_RADII = {"majority": 4, "morphology": 2, "open": 2, "close": 2, "superpixels": 6, "crf": 10}
+DEFAULT_SIEVE = 100
+LARGEST_RADIUS = 32
+_MOST_CRF_CLASSES = 64
+_GUIDED = ("superpixels", "crf")
+
+
+class _Method(NamedTuple):
+    #: How far from a pixel anything can lie that changes its class.
+    margin: int
+    apply: Callable[[np.ndarray, Window], np.ndarray]
+
+
+def refine(tool: Refine, job: Job) -> dict[str, float]:
+    name = tool.method if tool.method != "auto" else "crf" if tool.image else "majority"
+    if name in _GUIDED and not tool.image:
+        raise InputError(f"{name} follows the image's edges. Give IMAGE, or another METHOD.")
+    if tool.min_area is not None and name != "sieve":
+        raise InputError(f"MIN_AREA is for the sieve, not {name}. Set METHOD to sieve.")
+    raster = open_classes(tool.input, job)
+    codes = Codes(raster, job, BLOCK)
+    if name == "sieve":
+        sieve(codes, DEFAULT_SIEVE * codes.pixel_area if tool.min_area is None else tool.min_area)
+        method = _Method(0, lambda values, _: values)
+    else:
+        radii = _radii(tool, name, codes, job)
+        method = (
+            _guided(tool, name, codes, radii, job)
+            if name in _GUIDED
+            else _plain(name, codes, radii)
+        )
+    changed = mapped = 0
+    tags = raster.file.dataset.tags() | {"REFINED_BY": name}
+    with RasterWriter.of_classes(job, tool.output, codes.grid, raster.classes, tags) as writer:
+        for window in codes.windows("Refining"):
+            outer, core = with_margin(codes.grid, window, method.margin)
+            values = codes.read(outer)
+            values = (method.apply(values, outer) if values[core].any() else values)[core]
+            ids = values.astype(np.int32) - codes.shift
+            before, valid = raster.read(window)
+            _check_listed(ids[valid], writer, raster.name)
+            writer.write(window, ids, valid)
+            changed += int(np.count_nonzero((ids != before) & valid))
+            mapped += int(np.count_nonzero(valid))
+    job.log(f"{name} changed {changed:,} of {mapped:,} pixels.")
+    return {"CHANGED": changed / max(mapped, 1)}
+
+
+def _check_listed(ids: np.ndarray, writer: RasterWriter, name: str) -> None:
+    """The output's type was chosen from the legend, which a stray value may not fit."""
+    limits = np.iinfo(writer.dtype)
+    if ids.size and (ids.min() < limits.min or ids.max() >= limits.max):
+        raise InputError(
+            f"{name} holds values from {ids.min()} to {ids.max()}, beyond its legend. Add them to "
+            "its attribute table, or set them as nodata."
+        )
+
+
+def _radii(tool: Refine, name: str, codes: Codes, job: Job) -> np.ndarray:
+    """The radius in columns and in rows."""
+    pixel = np.hypot(*codes.axes)
+    radius = tool.radius or DEFAULT_RADII[name] * pixel.min()
+    if radius > (LARGEST_RADIUS + 0.5) * pixel.min():
+        raise InputError(
+            f"RADIUS can be {LARGEST_RADIUS} pixels at most, which is "
+            f"{LARGEST_RADIUS * pixel.min():.3g} m here. To remove larger patches, use sieve."
+        )
+    radii = np.maximum(radius / pixel, 1).round(1)
+    job.log(f"{name} with a radius of {radii.max():g} pixels ({radii.max() * pixel.min():.3g} m).")
+    return radii
+
+
+def _plain(name: str, codes: Codes, radii: np.ndarray) -> _Method:
+    kernel = filters.disc(radii)
+    reach = max(kernel.shape) // 2
+    if name == "majority":
+        return _Method(reach, lambda values, _: filters.majority(values, kernel))
+    named = [item.id for item in codes.raster.classes if item.is_background]
+    background = np.array(named or [0]) + codes.shift
+
+    def apply(values: np.ndarray, _: Window) -> np.ndarray:
+        if name != "open":  # To close the objects is to open the background.
+            values = filters.without_thin_parts(values, kernel, background)
+        if name != "close":
+            objects = np.setdiff1d(filters.classes_in(values), background)
+            values = filters.without_thin_parts(values, kernel, objects)
+        return values
+
+    return _Method(6 * reach, apply)
+
+
+def _guided(tool: Refine, name: str, codes: Codes, radii: np.ndarray, job: Job) -> _Method:
+    image = image_reader(tool.image or "", codes.grid, job)
+    given = confidence_reader(tool.confidence, codes.grid, job) if tool.confidence else None
+    class_count = max(len(codes.raster.classes), 2)
+    if name == "crf" and class_count > _MOST_CRF_CLASSES:
+        raise InputError(f"crf takes up to {_MOST_CRF_CLASSES} classes. Use superpixels.")
+    size = round(2 * radii.max())
+
+    def apply(values: np.ndarray, window: Window) -> np.ndarray:
+        pixels = image(window)
+        sure = given(window) if given else np.full(values.shape, np.nan, np.float32)
+        sure = np.nan_to_num(sure, nan=guided.ASSUMED_CONFIDENCE)
+        seen = values * pixels.valid
+        if name == "crf":
+            refined = guided.crf(seen, pixels.data, sure, radii, class_count)
+        else:
+            origin = window.row_off, window.col_off
+            refined = guided.superpixel_vote(seen, pixels.data, sure, size, origin)
+        return np.where(pixels.valid, refined, values)
+
+    reach = guided.CRF_ROUNDS * round(radii.max()) if name == "crf" else guided.SLIC_REACH * size
+    return _Method(reach + 1, apply)
