@@ -125,12 +125,13 @@ def test_split_cuts_necks_but_not_roads_or_large_areas(run):
     ids[55:65, 10:400] = 1
     ids[100:124] = ids[100:, 30:54] = 2
     ids[140:410, 100:410] = 1
-    layer = run(ids, place={"transform": FINE}, split=True)
+    layer = run(ids, ("background", "building", "strip"), {"transform": FINE}, split=True)
     sizes = [size for name, size in areas(layer) if name == "building"]
     np.testing.assert_allclose(sizes, [102] * 9 + [270 * 310 / 16], atol=2)
-    assert list(layer.fields["class"]).count("road") == 1
+    assert list(layer.fields["class"]).count("strip") == 1
     assert shapely.area(layer.geometry).sum() == np.count_nonzero(ids) / 16
     assert len(run(ids, place={"transform": FINE}, split=True, min_area=150)) < 7
+    assert len(run(ids, ("background", "Paved roads"), {"transform": FINE}, split=True)) == 3
 
 
 def test_split_follows_valleys_of_confidence(run, tmp_path):

@@ -10,16 +10,33 @@ from rasterio.windows import Window
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from ..classes import name_key
 from .codes import Codes, Reader, with_margin
+from .filters import classes_in
 
 #: A neck is cut when it is narrower than this share of the thinner part beside it.
 NECK = 0.6
 #: A valley is at least this far below the confidence on both sides, and at most this wide.
 VALLEY_DEPTH, VALLEY_WIDTH_M = 0.05, 2.0
 #: No object is narrower or longer than these. The second also sets the margin around a block.
-NARROWEST_M, LONGEST_M = 2.0, 60.0
+NARROWEST_M, LONGEST_M = 3.0, 60.0
 #: The area of an object over the square of its width. Above this it is a strip, such as a road.
 STRIP = 8.0
+#: A class whose name's last word is one of these covers ground, and has no objects to tell apart.
+_COVER = (
+    "road",
+    "street",
+    "highway",
+    "railway",
+    "river",
+    "water",
+    "land",
+    "soil",
+    "sand",
+    "grass",
+    "vegetation",
+    "forest",
+)
 
 
 @dataclass
@@ -43,19 +60,23 @@ class Splitter:
         outer, core = with_margin(self.codes.grid, window, self._longest + 64)
         codes = self.read(outer)
         numbers = np.zeros(codes.shape, np.int32)
-        present = np.setdiff1d(codes[core], 0)
-        sure = np.nan_to_num(self.confidence(outer)) if self.confidence and len(present) else None
+        present = [code for code in classes_in(codes[core]).tolist() if self._has_objects(code)]
+        sure = np.nan_to_num(self.confidence(outer)) if self.confidence and present else None
         for code in present:
             mask = codes == code
             regions = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)[1]
             height = self._height(mask, sure)
             boxes = ndimage.find_objects(regions)
-            for label in np.setdiff1d(regions[core], 0):
+            for label in classes_in(regions[core]):
                 box = boxes[label - 1]
                 place = box[0].start + outer.row_off, box[1].start + outer.col_off
                 if regions[box].size > 8 * self._radius**2:
                     numbers[box] += self._objects(regions[box] == label, height[box], place)
         return codes[core] | numbers[core].astype(np.int64) << 32
+
+    def _has_objects(self, code: int) -> bool:
+        name = name_key(self.codes.raster.describe(code - self.codes.shift).name)
+        return name.rpartition(" ")[2].removesuffix("s") not in _COVER
 
     def _height(self, mask: np.ndarray, confidence: np.ndarray | None) -> np.ndarray:
         """The distance to the outline or a valley. In a valley, minus its depth."""
@@ -73,7 +94,7 @@ class Splitter:
         """Numbers for one region's objects, with 0 for what stays together as the rest."""
         height = np.where(region, height, np.float32(-2))
         summits = (height >= self._radius) & (height == cv2.dilate(height, np.ones((3, 3))))
-        count, markers = cv2.connectedComponents(summits.view(np.uint8))
+        count, markers = cv2.connectedComponents(summits.view(np.uint8), connectivity=4)
         if count <= 2:
             return np.zeros(region.shape, np.int32)
         basins = watershed(-height, markers, mask=region)

@@ -11,6 +11,7 @@ from rasterio.windows import Window
 from skimage.morphology import skeletonize
 
 from ..classical.codes import Codes, Reader, with_margin
+from ..classical.filters import classes_in
 from ..imagery.ground import Ground
 from ..job import Job
 from .legend import Legend
@@ -33,7 +34,7 @@ def write_centre_lines(
     for window in codes.windows("Finding centre lines"):
         outer, core = with_margin(codes.grid, window, _MARGIN)
         values = read(outer)
-        for code in np.setdiff1d(values[core], 0).tolist():
+        for code in classes_in(values[core]).tolist():
             pieces[code].append(_skeleton_lines(values == code, outer, window))
     fields = {"class": object, "class_id": np.int32, "length_m": float, "width_m": float}
     ground, legend, pixel = Ground(codes.grid.crs), Legend(codes), codes.pixel_area**0.5
