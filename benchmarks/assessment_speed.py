@@ -97,9 +97,8 @@ def main() -> None:
                 else:
                     what, rate = f"{size:,} against {size:,}", f"{size / run.seconds:,.0f} a second"
                 growth = f"{run.seconds / earlier:.1f} times" if earlier else ""
-                print(
-                    f"| {tool} | {what} | {run.seconds:.1f} | {rate} | {run.peak_mb:.0f} | {growth} |"
-                )
+                cells = tool, what, f"{run.seconds:.1f}", rate, f"{run.peak_mb:.0f}", growth
+                print(f"| {' | '.join(cells)} |")
                 earlier = run.seconds
 
 

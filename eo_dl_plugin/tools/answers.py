@@ -116,7 +116,7 @@ class Change(Tool):
     results = (
         Result("CHANGED_M2", "Ground whose class changed (m²)"),
         Result("UNCHANGED_M2", "Ground whose class stayed (m²)"),
-        Result("NOT_OBSERVED_M2", "Ground that only one map covers (m²)"),
+        Result("NOT_OBSERVED_M2", "Ground on the first map's grid that only one map saw (m²)"),
         Result("NEW", "New objects", int),
         Result("GONE", "Objects that are gone", int),
         Result("EXTENDED", "Objects that have grown", int),
@@ -130,6 +130,14 @@ class Change(Tool):
     observed_after: RasterLike | None = declare(observed_ground("Ground observed after"))
     class_field: str | None = declare(field_of_classes("Class field before", "input"))
     after_field: str | None = declare(field_of_classes("Class field after", "after"))
+    min_area: float = declare(
+        Number(
+            "Smallest new object (m²)",
+            "Smaller new polygons, such as a model's specks, are left out.",
+            default=0.0,
+            minimum=0,
+        )
+    )
     min_cover: float = declare(
         Number(
             "Least cover",

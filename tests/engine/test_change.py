@@ -143,3 +143,10 @@ def test_mismatched_kinds_are_named(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             Change(raster, after, output=tmp_path / output).run()
+
+
+def test_specks_can_be_left_out(change, feedback):
+    before, after = [box(0, 0, 9, 9)], [box(0, 0, 9, 9), box(20, 0, 1, 1), box(30, 0, 3, 3)]
+    assert change(before, after)["NEW"] == 2
+    assert "MIN_AREA" in feedback.text
+    assert change(before, after, min_area=5)["after_fid"] == [1, 3]

@@ -56,7 +56,8 @@ def test_points_on_every_corner_count_once_and_in_each_overlapping_zone(tmp_path
     corners = [point(col, row) for col in range(0, 31, 5) for row in range(0, 11, 5)]
     points = write_features(tmp_path / "a.gpkg", corners)
     assert summarize(points)["COUNT"] == 21
-    assert summarize(points, [box(-1, -1, 40, 20), box(4, 4, 2, 2)])["count"] == [21, 1]
+    nested = summarize(points, [box(-1, -1, 40, 20), box(4, 4, 2, 2)])
+    assert (nested["count"], nested["COUNT"]) == ([21, 1], 21)
 
 
 @pytest.mark.parametrize("way", ["metadata", "image", "polygons"])
@@ -128,3 +129,9 @@ def test_empty_and_misplaced_layers(tmp_path, summarize):
         summarize(nothing, [point(0, 0)])
     with pytest.raises(InputError, match="off the observed ground"):
         summarize(write_map(tmp_path / "map.tif", [[1]]), [box(50, 50, 5, 5)])
+
+
+def test_zones_too_wide_for_the_maps_crs(tmp_path, summarize):
+    world = [shapely.box(-180, 0, 180, 90), shapely.box(-180, -90, 180, 0)]
+    zones = summarize(write_map(tmp_path / "map.tif", np.ones((5, 5))), world, "EPSG:4326")
+    assert zones["a_1"] == [approx(25 * PIXEL), None]

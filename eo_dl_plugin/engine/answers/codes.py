@@ -43,6 +43,9 @@ class RasterCodes:
         self._table = np.zeros(256, np.uint8)
         self._one_crs = not (own.crs and grid.crs) or same_crs(own.crs, grid.crs)
         self._shift = _whole_shift(grid, own) if self._one_crs else None
+        # Once glibc has freed a large buffer it keeps the memory of smaller ones for reuse.
+        # Otherwise half of the time goes on fresh pages for each block's temporary arrays.
+        np.empty(30 << 20, np.uint8)
         # Two rasters share GDAL's cache, so each gets half of it.
         raster.file.prepare(job, 2 * BLOCK, own.width * own.height * 2)
 
@@ -96,11 +99,11 @@ class RasterCodes:
         ids, valid = self._raster.read(window)
         if ids.dtype != np.uint8:
             return self._encode_runs(ids, valid)
-        codes = cv2.LUT(ids, self._table) * valid
+        codes = cv2.LUT(ids, self._table) * valid.view(np.uint8)
         if np.count_nonzero(codes) < np.count_nonzero(valid):
             for value in distinct(ids, valid & (codes == 0)).tolist():
                 self._table[value] = self._code(value)
-            codes = cv2.LUT(ids, self._table) * valid
+            codes = cv2.LUT(ids, self._table) * valid.view(np.uint8)
         return codes
 
     def _encode_runs(self, ids: np.ndarray, valid: np.ndarray) -> np.ndarray:

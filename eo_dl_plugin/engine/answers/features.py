@@ -94,6 +94,18 @@ def in_crs(geometry: np.ndarray, source: Any, target: Any, name: str | None) -> 
     return valid_polygons(moved)
 
 
+def near_parts(geometry: np.ndarray, crs: Any, place: Any, place_crs: Any) -> np.ndarray:
+    """Each polygon cut to the surroundings of a place, in whose CRS far ground may not fit."""
+    outline = in_crs(np.array([place]), place_crs, crs, None)[0]
+    if outline is None:
+        return geometry
+    around = outline.envelope.buffer(outline.length / 100).envelope
+    crossing = ~shapely.contains(around, shapely.envelope(geometry))
+    geometry = geometry.copy()
+    geometry[crossing] = shapely.intersection(geometry[crossing], around)
+    return geometry
+
+
 def are_points(geometry: np.ndarray) -> bool:
     return bool((shapely.get_dimensions(geometry) == POINTS).any())
 

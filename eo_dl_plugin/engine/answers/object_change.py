@@ -99,6 +99,8 @@ def change_objects(tool: Change, job: Job) -> dict[str, Any]:
     known = links.covered_after >= tool.min_cover
     known[links.after[links.strength >= tool.min_cover]] = True
     fresh = np.flatnonzero(~known)
+    if not are_points(new):
+        fresh = fresh[_large_enough(ground.areas(new[fresh]), ground.areas(old), tool, job)]
     geometry = np.concatenate([old, new[fresh]])
     area = ground.areas(geometry)
     extended = (added > 0) & (added >= tool.min_growth * area[: len(old)])
@@ -131,6 +133,16 @@ def change_objects(tool: Change, job: Job) -> dict[str, Any]:
     classes = legend.texts(np.r_[old_codes, new_codes[fresh]])
     write_table(job, tool.output_table, _table(classes, status, area))
     return {name.upper().replace(" ", "_"): np.sum(status == name) for name in _COLORS}
+
+
+def _large_enough(new: np.ndarray, old: np.ndarray, tool: Change, job: Job) -> np.ndarray:
+    """Which of the new objects' areas to keep, with a hint when many look like specks."""
+    if not tool.min_area and len(old) and (specks := np.sum(new < np.median(old) / 20)):
+        job.log(
+            f"{specks:,} new objects are under {np.median(old) / 20:.2g} m², a twentieth of the "
+            "usual size. MIN_AREA leaves out such specks."
+        )
+    return new >= tool.min_area
 
 
 def _absent(

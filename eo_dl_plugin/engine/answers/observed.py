@@ -10,7 +10,7 @@ from rasterio.features import shapes
 
 from ..imagery.raster_file import open_raster
 from ..job import Job
-from ..vectors.layer import read_metadata
+from ..vectors.layer import Layer, read_metadata
 from .features import in_crs, is_raster, read_polygons
 
 _OBSERVED_TAG = "EO_DL_OBSERVED"
@@ -30,6 +30,11 @@ def observed_ground(given: Any, source: Any, source_crs: Any, crs: Any, job: Job
     else:
         return None
     return merged(in_crs(parts, parts_crs, crs, "the observed ground"))
+
+
+def in_area(points: np.ndarray, crs: Any, area: Layer) -> np.ndarray:
+    """The points go to the polygons' CRS, as a large polygon may not fit in theirs."""
+    return shapely.intersects(merged(area.geometry), in_crs(points, crs, area.crs, None))
 
 
 def merged(parts: np.ndarray) -> Any:

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import shapely
 
 from ...tools import InputError, Summarize
 from ..imagery.class_raster import open_classes
@@ -22,6 +23,7 @@ from .features import (
     in_crs,
     is_raster,
     name_features,
+    near_parts,
     numbers,
     read_features,
     read_polygons,
@@ -103,11 +105,13 @@ def _of_map(tool: Summarize, zones: Layer, job: Job) -> _Figures:
     if len(raster.names) <= 32:  # A model's class gets its fields even where it was not found.
         for label in legend.sides[0].labels:
             legend.code(0, label)
-    shapes = in_crs(zones.geometry, zones.crs, grid.crs, "ZONES")
+    near = near_parts(zones.geometry, zones.crs, grid.footprint, grid.crs)
+    shapes = in_crs(near, zones.crs, grid.crs, None)
     tally = tally_pixels(RasterCodes(raster, legend, 0, job), grid, shapes, job)
     size = len(zones), len(legend.labels) + 1
     pixels, areas = tally.table(tally.count, *size), tally.table(tally.area, *size)
     on_grid = share_inside(shapes, grid.footprint)
+    on_grid *= shapely.area(near) / shapely.area(zones.geometry)
     if (small := (on_grid > 0) & (pixels.sum(1) == 0)).any():
         job.warn(f"ZONES hold the centre of no pixel at {name_features(zones, small)}.")
     observed = on_grid * pixels[:, 1:].sum(1) / np.maximum(pixels.sum(1), 1)
@@ -124,7 +128,7 @@ def _of_objects(tool: Summarize, zones: Layer, job: Job) -> _Figures:
     crs = zones.crs or objects.crs
     geometry = in_crs(objects.geometry, objects.crs, crs, "INPUT")
     wanted = legend.chosen(tool.classes)[codes]
-    tally = tally_objects(geometry[wanted], codes[wanted], zones.geometry, Ground(crs))
+    tally, total = tally_objects(geometry[wanted], codes[wanted], zones.geometry, Ground(crs))
     ground = observed_ground(tool.observed, tool.input, objects.crs, crs, job)
     if ground is None:
         observed = np.full(len(zones), np.nan)
@@ -134,7 +138,6 @@ def _of_objects(tool: Summarize, zones: Layer, job: Job) -> _Figures:
         )
     else:
         observed = share_inside(zones.geometry, ground)
-    total = int(tally.count.sum())
     if total < wanted.sum():
         job.log(f"{wanted.sum() - total:,} of {wanted.sum():,} objects lie in no zone.")
     size = len(zones), len(legend.labels) + 1

@@ -56,8 +56,11 @@ def tally_pixels(source: Codes, grid: Grid, zones: np.ndarray, job: Job) -> Tall
 
 def tally_objects(
     geometry: np.ndarray, codes: np.ndarray, zones: np.ndarray, ground: Ground
-) -> Tally:
-    """An object counts where its centre lies, and its area is cut at the zones' borders."""
+) -> tuple[Tally, int]:
+    """An object counts where its centre lies, and its area is cut at the zones' borders.
+
+    Also gives the number of objects that count in any zone.
+    """
     zone, counted = zones_of(centres(geometry), zones)
     shapely.prepare(zones)
     cut_zone, cut = shapely.STRtree(geometry).query(zones, "intersects")
@@ -65,12 +68,13 @@ def tally_objects(
     crossing = (shapely.area(parts) > 0) & ~shapely.contains_properly(zones[cut_zone], parts)
     parts[crossing] = shapely.intersection(parts[crossing], zones[cut_zone[crossing]])
     area = shapely.area(parts) * LocalFrames(parts, ground).area_scale
-    return Tally(
+    tally = Tally(
         np.r_[zone, cut_zone],
         codes[np.r_[counted, cut]],
         np.r_[np.ones(len(zone)), np.zeros(len(cut))],
         np.r_[np.zeros(len(zone)), area],
     )
+    return tally, len(np.unique(counted))
 
 
 def zones_of(points: np.ndarray, zones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -49,10 +49,12 @@ def boundary_f1(counts: np.ndarray) -> np.ndarray:
 
 def _outlines(codes: np.ndarray) -> np.ndarray:
     """The codes of the pixels that have another class above, below or beside them."""
-    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    lowered = codes - np.uint8(1)  # Nodata wraps to the top, so it is never the lowest neighbour.
-    differs = (cv2.dilate(codes, cross) != codes) | (cv2.erode(lowered, cross) != lowered)
-    return codes * differs
+    differs, valid = np.zeros(codes.shape, bool), codes > 0
+    for one, other in (np.s_[1:, :-1], (np.s_[:, 1:], np.s_[:, :-1])):
+        step = (codes[one] != codes[other]) & valid[one] & valid[other]
+        differs[one] |= step
+        differs[other] |= step
+    return codes * differs.view(np.uint8)
 
 
 def _spread(bits: np.ndarray, reach: tuple[int, int]) -> np.ndarray:

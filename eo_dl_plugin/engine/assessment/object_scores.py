@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import shapely
@@ -24,7 +23,7 @@ from ..answers.features import (
     read_polygons,
 )
 from ..answers.legend import Side, listed, object_legend
-from ..answers.observed import merged, observed_ground, share_inside
+from ..answers.observed import in_area, observed_ground, share_inside
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer, read_metadata
@@ -79,14 +78,17 @@ class ObjectComparison:
         order = np.argsort(-self.scores, kind="stable")
         order = order[chosen[codes[0][order]]]
         self.scores = self.scores[order]
-        grounds = self._grounds(tool, found.crs, job)
-        self.found = self._objects(found, codes[0], order, grounds, "INPUT")
-        self.true = self._objects(true, codes[1], chosen[codes[1]], grounds, "REFERENCE")
+        self._observed = observed_ground(tool.observed, tool.input, found.crs, self.crs, job)
+        self._area = read_polygons(tool.area, "AREA", job) if tool.area else None
+        self.found = self._objects(found, codes[0], order, "INPUT")
+        self.true = self._objects(true, codes[1], chosen[codes[1]], "REFERENCE")
         if len(true) and not self.true.inside.any() and not self.found.inside.any():
             raise InputError(
                 "No object lies on the ground to be scored. Check AREA, and each layer's CRS."
             )
-        if outside := np.sum(~self.true.inside):
+        if len(true) and not self.true.inside.any():
+            report.warn("No reference object lies on the ground that is scored. Check its CRS.")
+        elif outside := np.sum(~self.true.inside):
             report.fact(f"{outside:,} reference objects lie outside the ground that is scored.")
         self.by_points = are_points(self.found.geometry) or are_points(self.true.geometry)
         self._candidates = self._pair(tool.distance)
@@ -107,21 +109,13 @@ class ObjectComparison:
         curve = Curve.of(self.scores[rows], outcome.partner[rows] >= 0, truths.sum())
         return curve if self.ranked else curve.steps()
 
-    def _grounds(self, tool: AssessObjects, own_crs: Any, job: Job) -> list[Any]:
-        grounds = [observed_ground(tool.observed, tool.input, own_crs, self.crs, job)]
-        if tool.area:
-            area = read_polygons(tool.area, "AREA", job)
-            grounds.append(merged(in_crs(area.geometry, area.crs, self.crs, "AREA")))
-        return [ground for ground in grounds if ground is not None]
-
-    def _objects(
-        self, layer: Layer, codes: np.ndarray, rows: np.ndarray, grounds: list[Any], name: str
-    ) -> Objects:
+    def _objects(self, layer: Layer, codes: np.ndarray, rows: np.ndarray, name: str) -> Objects:
         geometry = in_crs(layer.geometry[rows], layer.crs, self.crs, name)
         inside = np.ones(len(geometry), bool)
-        if grounds:
-            places = centres(geometry)
-            inside = np.all([shapely.intersects(ground, places) for ground in grounds], axis=0)
+        if self._observed is not None:
+            inside &= shapely.intersects(self._observed, centres(geometry))
+        if self._area is not None:
+            inside &= in_area(centres(geometry), self.crs, self._area)
         return Objects(geometry, codes[rows], feature_ids(layer)[rows], inside)
 
     def _pair(self, distance: float | None) -> Candidates:

@@ -109,7 +109,7 @@ def _score(
 def _count(
     first: np.ndarray, second: np.ndarray, core: Any, reach: tuple[int, int], known: Any
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    first, second = first * (second > 0), second * (first > 0)
+    first, second = first * (second > 0).view(np.uint8), second * (first > 0).view(np.uint8)
     counts = cross_count(first[core], second[core])
     codes = np.flatnonzero((counts.sum(0) + counts.sum(1))[1:]) + 1
     on_training = 0 if known is None else int(np.count_nonzero(first[core] * known))

@@ -26,7 +26,7 @@ from ..answers.features import (
     read_polygons,
 )
 from ..answers.legend import Legend, Side
-from ..answers.observed import merged, share_inside
+from ..answers.observed import in_area, share_inside
 from ..answers.zonal import tally_pixels, zones_of
 from ..imagery.class_raster import ClassRaster, open_classes
 from ..imagery.ground import Ground
@@ -106,10 +106,7 @@ class _Sample:
         self._legend, self._report = legend, report
         self._inside = np.ones(len(places), bool)
         if tool.area:
-            area = read_polygons(tool.area, "AREA", job)
-            self._inside = (
-                share_inside(places, merged(in_crs(area.geometry, area.crs, crs, "AREA"))) > 0
-            )
+            self._inside = in_area(places, crs, read_polygons(tool.area, "AREA", job))
         self._trained = None if training is None else share_inside(places, training)
 
     def score(
