@@ -111,18 +111,16 @@ def main() -> None:
 def seams(image: Path, folder: Path, run: Any) -> None:
     with rasterio.open(image) as source:
         plain = run(image, source)
-        print(
-            f"{image.name}: agrees with fp32 on {(run(image, source, device='reference') == plain).mean():.3%}"
-        )
+        same = run(image, source, device="reference") == plain
+        print(f"{image.name}: agrees with fp32 on {same.mean():.2%}")
         for cut in (96, 480):
             window = Window(cut, cut, source.width - cut, source.height - cut)
             place = source.transform @ Affine.translation(cut, cut)
             crop = save(folder / "crop.tif", source.read(window=window), place, source.crs)
             same = (run(crop, source) == plain)[cut:, cut:]
             # Along the cut, the crop lacks ground that the whole image has.
-            print(
-                f"  cropped by {cut} px: {same.mean():.3%}; 64 px from the cut, {same[64:, 64:].mean():.3%}"
-            )
+            away = same[64:, 64:].mean()
+            print(f"  cropped by {cut} px: {same.mean():.2%}; from 64 px off the cut, {away:.2%}")
 
 
 def saved_ways(clean: Any, folder: Path, run: Any) -> None:

@@ -19,7 +19,7 @@ def precision() -> str:
 
 
 def windows_a_second(model: Path, batch: int = 1, seconds: float = 5) -> float:
-    """The unchanged file under OpenVINO, in the CPU's fastest precision and the better of its modes."""
+    """The unchanged file under OpenVINO, in the fastest precision and the better of two modes."""
     openvino = import_openvino()
     core, rates = openvino.Core(), []
     for mode in ("LATENCY", "THROUGHPUT"):

@@ -82,7 +82,7 @@ def mean_color(path, size=32, batch="batch", **card):
 
 
 def blob_detector(path, size=128, rotated=False, cap=None, **card):
-    """Boxes the pixels of each red value from 128 up where green is 0, laid out as Ultralytics does.
+    """Boxes the pixels of each red value from 128 up where green is 0, in Ultralytics' layout.
 
     An even value is a ``car`` and an odd one a ``boat``. The fewer pixels of an object a window
     shows, the higher its score, so that a fragment always outscores the whole.

@@ -170,3 +170,11 @@ def test_a_cancelled_run_on_a_huge_raster_leaves_nothing(folder):
     assert staged.read_bytes()[:4] == b"II+\0"  # BigTIFF
     run.send_signal(signal.SIGTERM)
     assert run.wait(10) == 130 and not list(folder.glob(".eo-dl*")) + list(folder.glob("out*"))
+
+
+def test_geojson_in_a_crs_with_no_code_lies_in_the_right_place(folder):
+    local = "+proj=tmerc +lon_0=7.3 +x_0=500000 +ellps=WGS84"
+    write_raster("cars.tif", painted(99, 99, [rectangle(30, 30, 12, 6)]), crs=local)
+    assert detect("out.geojson") == 0
+    centre = read_layer("out.geojson").to_crs(local).geometry[0].centroid
+    assert (centre.x, centre.y) == pytest.approx((500_030, 4_999_970), abs=0.3)

@@ -191,6 +191,7 @@ def test_no_runtime_loads_its_usage_reporting():
     script = (
         "import os, sys; from eo_dl_plugin.engine.runtimes import RUNTIMES;"
         "[runtime.version() for runtime in RUNTIMES];"
-        "print([name for name in sys.modules if 'telemetry' in name], os.environ['ORT_DISABLE_TELEMETRY'])"
+        "print([name for name in sys.modules if 'telemetry' in name]);"
+        "print(os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["[]", "1"]

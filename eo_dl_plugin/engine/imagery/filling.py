@@ -23,7 +23,7 @@ def mirror_gaps(pixels: Pixels) -> np.ndarray:
         (~valid).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
     gaps = np.flatnonzero(~valid)
-    nearest = np.flatnonzero(valid)[labels.ravel()[gaps] - 1]
+    nearest = np.flatnonzero(valid)[labels.ravel()[gaps].astype(int) - 1]
     rows = (2 * (nearest // width) - gaps // width).clip(0, height - 1)
     cols = (2 * (nearest % width) - gaps % width).clip(0, width - 1)
     mirrored = rows * width + cols

@@ -41,7 +41,7 @@ class Chip:
 
 
 class Cutter:
-    """A model with a resolution sees the ground at that scale. Any other sees a feature's bounds."""
+    """A model with a resolution sees the ground at that scale, any other a feature's bounds."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -92,7 +92,7 @@ class Cutter:
             if not inside.any() and shape.intersects(window_box(part)):
                 inside[:] = shape.area < 4  # Too small to hold a pixel's centre.
             readings = [Pixels(each.data, each.valid & inside) for each in readings]
-        if weight := np.count_nonzero(readings[0].valid):
+        if weight := int(np.count_nonzero(readings[0].valid)):
             yield Chip(owner, frame, part, readings, weight)
 
 

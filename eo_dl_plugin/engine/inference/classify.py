@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import count, islice
@@ -96,7 +97,7 @@ def _label_features(tool: Classify, scene: Scene, features: Layer) -> Iterator[L
     bounds, areas = shapely.bounds(shapes), shapely.area(shapes)
     order = np.lexsort((bounds[:, 0] // _VISIT_BLOCK, bounds[:, 1] // _VISIT_BLOCK))
     scene.frame.source.prepare(
-        scene.job, _VISIT_BLOCK, min(len(order) * _VISIT_BLOCK**2, np.prod(scene.shape))
+        scene.job, _VISIT_BLOCK, min(len(order) * _VISIT_BLOCK**2, math.prod(scene.shape))
     )
     chips = (
         chip
@@ -113,7 +114,7 @@ def _score(scene: Scene, chips: Iterable[Chip], owners: int) -> np.ndarray:
     """Each owner's mean probabilities over its chips, or NaN if it has none."""
     card = scene.ensemble.card
     streams = scene.start(core_count())
-    size, source = max(_BATCH_PIXELS // int(np.prod(card.window)), 1), iter(chips)
+    size, source = max(_BATCH_PIXELS // math.prod(card.window), 1), iter(chips)
     batches = iter(lambda: list(islice(source, size)), [])
     totals, weights = np.zeros((owners, len(card.classes)), np.float32), np.zeros((owners, 1))
     for batch, values in overlapped(batches, partial(_run_batch, scene), streams):

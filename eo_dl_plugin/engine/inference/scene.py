@@ -79,7 +79,8 @@ class Scene:
             readings = [image.read(window) for image in self.images]
             inside = self.area.mask(tile.core)
             valid = inside & readings[0].valid[slices(tile.core, window)]
-            wanted, observed = wanted + np.count_nonzero(inside), observed + np.count_nonzero(valid)
+            wanted += int(np.count_nonzero(inside))
+            observed += int(np.count_nonzero(valid))
             return tile, valid, readings
 
         def run(item: tuple[Tile, np.ndarray, list[Pixels]]) -> tuple[Tile, np.ndarray, T] | None:
@@ -89,7 +90,7 @@ class Scene:
 
         results = overlapped(map(read, plan), run, streams)
         yield from filter(None, self.track(results, len(plan)))
-        self._report_gaps(int(observed), int(wanted))
+        self._report_gaps(observed, wanted)
 
     def track(self, items: Iterator[T], total: int) -> Iterator[T]:
         return items if self.photo else self.job.track("Running the model", items, total)
@@ -108,7 +109,7 @@ class Scene:
         return streams
 
     def tags(self) -> dict[str, str]:
-        """What made a result. Only the names of files go in, as a path or address may be private."""
+        """What made a result. Files go in by name alone, as a path or address may be private."""
         settings = {
             name.upper(): getattr(self.tool, name)
             for name, parameter in self.tool.parameters().items()

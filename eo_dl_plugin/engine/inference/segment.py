@@ -81,7 +81,7 @@ def _segment_tile(
 def _apply_threshold(
     best: np.ndarray, confidence: np.ndarray, threshold: float, card: Card
 ) -> tuple[np.ndarray, np.ndarray]:
-    """With two classes, the second needs this probability. With more, unsure pixels get the first."""
+    """Of two classes, the second needs this probability. Of more, unsure pixels get the first."""
     if len(card.classes) != 2 or threshold == 0.5:
         return best * (confidence >= threshold), confidence
     second = np.where(best == 1, confidence, 1 - confidence)

@@ -16,7 +16,7 @@ _MIN_CLASS_IOU = 0.97
 # A class's IoU means nothing on a few pixels, so this many may differ whatever its size.
 _PIXEL_ALLOWANCE = 30
 _MAX_SCORE_CHANGE = 0.05
-_MAX_VALUE_CHANGE = 0.005
+_MAX_VALUE_CHANGE = 0.001
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _COMMON = LOCAL | set(
     """Cos Expand Flatten Gather Gemm GlobalAveragePool GlobalMaxPool MatMul ReduceMax ReduceMean
     Reshape Shape Sin Slice Squeeze""".split()  # noqa: SIM905
 )
+_LAYERS = {"Conv", "ConvTranspose", "Concat", "Resize", "DepthToSpace"}
 # Shapes that depend on the data, and quantising at run time, undo what a compiler gains.
 _UNSUITED_TO_COMPILING = {"If", "Loop", "NonMaxSuppression", "NonZero", "DynamicQuantizeLinear"}
 
@@ -38,11 +40,12 @@ class Graph:
         proto, card = model.graph(), model.card
         proto.ir_version = max(proto.ir_version, 4)  # From 4, a constant need not be an input too.
         batched = not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
-        stride = None
+        stride, depth = None, 1.0
         output: tuple[int, ...] = (0, 0)
         if card.task in ("segment", "regress", "superresolve"):
             stride = free_size(proto, card.window)
             fold_upsampling(proto, card.window)
+            depth = _depth(proto, card.window)
         if card.task != "detect":
             output = _output_shape(model, proto)
         operators = {node.op_type for node in proto.graph.node}
@@ -52,6 +55,7 @@ class Graph:
             if card.output_fit == "crop"
             else 0,
             channels=output[1],
+            depth=depth,
             batched=batched and card.task == "classify",
             common=operators <= _COMMON,
             compilable=not operators & _UNSUITED_TO_COMPILING,
@@ -65,6 +69,12 @@ class Graph:
         shape += ["rows", "cols"] if traits.stride else card.window
         add_ends(self.proto, card, head, shape, traits.channels)
         return self.proto.SerializeToString()
+
+
+def _depth(proto: onnx.ModelProto, size: tuple[int, int]) -> float:
+    shapes = infer_shapes(proto, size)
+    computed = (node.output[0] for node in proto.graph.node if node.op_type in _LAYERS)
+    return max((math.prod(shapes.get(name, ())) for name in computed), default=1) / math.prod(size)
 
 
 def _output_shape(model: Model, proto: onnx.ModelProto) -> tuple[int, ...]:

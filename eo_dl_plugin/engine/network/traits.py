@@ -9,9 +9,10 @@ from ..imagery.plan import WindowRule
 from ..models.card import Card
 
 # Larger windows are no faster on a CPU, and take more memory.
-_FREE_WINDOW = 1344
-# A window's output is kept as floats for every class.
-_MAX_OUTPUT_VALUES = 24 << 20
+_LARGEST_WINDOW = 1344
+# Windows shrink until their largest tensor has no more values than this, but not below a side.
+_MAX_VALUES = 30_000_000
+_SMALLEST_WINDOW = 512
 # With half of this cropped off each window, a U-Net's map hardly depends on where windows fall.
 _DENSE_OVERLAP = 128
 # Objects larger than this are joined from their parts.
@@ -26,6 +27,7 @@ class Traits:
     stride: Windows may be any multiple of this. ``None`` when their size is fixed.
     border: Pixels at each edge of a window for which there is no output.
     channels: Of the output, for any task but ``detect``.
+    depth: The values in its largest tensor, for each input pixel.
     batched: Whether it is given several windows at once.
     common: Whether it holds only operators that need no check in fp32.
     compilable: Whether a compiling runtime suits it.
@@ -34,16 +36,17 @@ class Traits:
     stride: int | None
     border: int
     channels: int
+    depth: float
     batched: bool
     common: bool
     compilable: bool
 
     def window_rule(self, card: Card, window: int | None, overlap: int | None) -> WindowRule:
-        """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where they are set."""
+        """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where given."""
         size, align = card.window, self.stride or _USUAL_STRIDE
         if self.stride:
-            outputs = max(len(card.classes), self.channels) * card.upscale**2
-            side = window or min(_FREE_WINDOW, int((_MAX_OUTPUT_VALUES / outputs) ** 0.5))
+            fitting = int((_MAX_VALUES / max(self.depth, len(card.classes))) ** 0.5)
+            side = window or min(max(fitting, _SMALLEST_WINDOW), _LARGEST_WINDOW)
             size = (max(side // align, 1) * align,) * 2
         if overlap is None:
             usual = _OBJECT_OVERLAP if card.task == "detect" else _DENSE_OVERLAP

@@ -22,7 +22,11 @@ from .layer import Layer
 from .style import Style
 
 _BATCH_BYTES = 16 << 20
-_OPTIONS = {".csv": {"GEOMETRY": "AS_WKT"}, ".shp": {"ENCODING": "UTF-8"}}
+_OPTIONS = {
+    ".csv": {"GEOMETRY": "AS_WKT"},
+    ".shp": {"ENCODING": "UTF-8"},
+    ".fgb": {"SPATIAL_INDEX": "NO"},  # An index would reorder the rows, and drop the empty ones.
+}
 _STYLE_TABLE = """CREATE TABLE IF NOT EXISTS layer_styles (
     id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
     f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256),
@@ -116,6 +120,12 @@ class VectorWriter:
     def _export(self, path: Path) -> None:
         package = self._format == ".gpkg"
         options = self._columns | {"OVERWRITE": "YES"} if package else _OPTIONS.get(self._format)
+        if (
+            self._format == ".geojson"
+            and self._crs
+            and "id" not in pyproj.CRS(self._crs).to_json_dict()
+        ):
+            options = {"RFC7946": "YES"}  # GeoJSON cannot name this CRS, so write degrees.
         with self._write_errors():
             with pyogrio.raw.open_arrow(str(self._spool), batch_size=8192) as (meta, stream):
                 pyogrio.raw.write_arrow(

@@ -93,7 +93,8 @@ def _links(held: Objects, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     one, other = shapely.intersection(one, zone), shapely.intersection(other, zone)
     shared = shapely.area(shapely.intersection(one, other))
     match = shared / np.maximum(shapely.area(one) + shapely.area(other) - shared, 1e-9)
-    links, taken = [], set()
+    links = []
+    taken: set[tuple[int, int]] = set()
     for pair in np.argsort(-match, kind="stable")[: np.count_nonzero(match > _SAME_OBJECT)]:
         ends = {(i[pair], window[j[pair]]), (j[pair], window[i[pair]])}
         if not ends & taken:
