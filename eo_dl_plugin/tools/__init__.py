@@ -5,6 +5,7 @@ from __future__ import annotations
 from .answers import *  # noqa: F403
 from .assessment import *  # noqa: F403
 from .cleanup import *  # noqa: F403
+from .data import *  # noqa: F403
 from .errors import InputError as InputError
 from .feedback import Feedback as Feedback
 from .inference import *  # noqa: F403
@@ -18,5 +19,5 @@ from .values import Raster as Raster
 TOOLS: dict[str, type[Tool]] = {
     tool.id(): tool
     for tool in list(globals().values())
-    if isinstance(tool, type) and Tool in tool.__mro__[1:]
+    if isinstance(tool, type) and issubclass(tool, Tool) and tool is not Tool
 }

@@ -1,0 +1,3 @@
+"""Tools that prepare imagery and labels for training."""
+
+__all__: list[str] = []
