@@ -76,8 +76,8 @@ def test_boundary_f1_has_no_seams(tmp_path, tolerance):
 
 
 def test_classes_match_by_name_unless_told_otherwise(tmp_path):
-    first = write_map(tmp_path / "a.tif", [[0, 1, 1, 1]], ["Open water", "tree"])
-    names = {0: "Trees ", 1: "open_water"}
+    first = write_map(tmp_path / "a.tif", [[0, 1, 1, 1]], ["Open water", "forêt"])
+    names = {0: "Fore\u0302ts ", 1: "open_water"}
     second = write_map(tmp_path / "b.tif", [[1, 0, 0, 1]], names)
     assert AssessMap(first, second).run()["OA"] == 0.75
     assert AssessMap(first, second, match="id").run()["OA"] == 0.25

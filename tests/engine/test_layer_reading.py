@@ -7,6 +7,15 @@ from eo_dl_plugin.engine.vectors.layer import read_layer
 from eo_dl_plugin.tools import InputError
 
 
+def with_nulls(folder, values):
+    """The fields of a feature with these values, and of one with none."""
+    shape = {"type": "Point", "coordinates": [0, 0]}
+    features = [{"type": "Feature", "properties": each, "geometry": shape} for each in (values, {})]
+    path = folder / "a.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return read_layer(str(path)).fields
+
+
 @pytest.mark.parametrize(
     ("text", "crs"),
     [
@@ -34,13 +43,14 @@ def test_times_keep_their_zone(tmp_path):
         "plain": "2024-03-01T10:00:00",
         "day": "2024-03-01",
     }
-    shape = {"type": "Point", "coordinates": [0, 0]}
-    features = [{"type": "Feature", "properties": each, "geometry": shape} for each in (times, {})]
-    (tmp_path / "a.geojson").write_text(
-        json.dumps({"type": "FeatureCollection", "features": features})
-    )
-    fields = read_layer(str(tmp_path / "a.geojson")).fields
+    fields = with_nulls(tmp_path, times)
     assert fields["zoned"].tolist() == [times["zoned"], None]
     for name in ("plain", "day"):
         assert fields[name][0] == np.datetime64(times[name])
         assert np.isnat(fields[name][1])
+
+
+def test_long_ids_and_lists_survive(tmp_path):
+    fields = with_nulls(tmp_path, {"cell": 2**60 + 1, "tags": ["a", "é"]})
+    assert fields["cell"].tolist() == [2**60 + 1, None]
+    assert fields["tags"].tolist() == ['["a", "é"]', None]

@@ -18,6 +18,7 @@ from pyproj import Geod
 from pytest import approx
 from scipy.stats import linregress
 
+from eo_dl_plugin.engine.answers.pieces import shared_areas
 from eo_dl_plugin.tools import InputError, Summarize
 
 ROW = [box(10 * n, 0, 10, 10) for n in range(3)]
@@ -120,18 +121,29 @@ def test_r2_leaves_out_unseen_zones_and_missing_figures(tmp_path, summarize, fee
         summarize(objects, zones[:1], fields={"gwh": ["1,200"]}, compare_field="gwh")
 
 
-def test_empty_and_misplaced_layers(tmp_path, summarize):
+def test_empty_and_misplaced_layers(tmp_path, summarize, feedback):
     nothing = write_features(tmp_path / "none.geojson", [])
     assert summarize(nothing, output_table=tmp_path / "t.csv")["count"] == [0, 0, 0]
     with pytest.raises(InputError, match="ZONES is empty"):
         summarize(nothing, [])
     with pytest.raises(InputError, match="ZONES holds points"):
         summarize(nothing, [point(0, 0)])
-    with pytest.raises(InputError, match="off the observed ground"):
-        summarize(write_map(tmp_path / "map.tif", [[1]]), [box(50, 50, 5, 5)])
+    assert summarize(write_map(tmp_path / "map.tif", [[1]]), [box(50, 50, 5, 5)])["AREA_M2"] is None
+    assert "off the observed ground" in feedback.text
 
 
 def test_zones_too_wide_for_the_maps_crs(tmp_path, summarize):
     world = [shapely.box(-180, 0, 180, 90), shapely.box(-180, -90, 180, 0)]
     zones = summarize(write_map(tmp_path / "map.tif", np.ones((5, 5))), world, "EPSG:4326")
     assert zones["a_1"] == [approx(25 * PIXEL), None]
+
+
+def test_intricate_polygons_are_measured_in_pieces(tmp_path, summarize):
+    ring = point(15, 5).buffer(12, quad_segs=500) - point(14, 5).buffer(3, quad_segs=300)
+    zones = [*ROW, point(10, 0).buffer(9, quad_segs=400)]
+    results = summarize(write_features(tmp_path / "a.gpkg", [ring]), zones)
+    assert results["area_m2"] == approx(shapely.area(shapely.intersection(ring, zones)) * PIXEL)
+    shapes = np.array([ring, *zones])
+    i, j, area = shared_areas(shapes)
+    assert len(i) == 6
+    assert area == approx(shapely.area(shapely.intersection(shapes[i], shapes[j])))

@@ -81,7 +81,9 @@ def in_crs(geometry: np.ndarray, source: Any, target: Any, name: str | None) -> 
     if not (len(geometry) and source and target) or same_crs(source, target):
         return geometry
     left, bottom, right, top = shapely.total_bounds(geometry)
-    longest = np.hypot(right - left, top - bottom) / 64
+    # An edge under about 100 m stays straight in any CRS.
+    shortest = 0.001 if pyproj.CRS(source).is_geographic else 100
+    longest = max(np.hypot(right - left, top - bottom) / 64, shortest)
     long = shapely.length(geometry) > longest
     geometry = geometry.copy()
     if long.any():

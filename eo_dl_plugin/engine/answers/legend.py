@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -39,7 +40,9 @@ class Label(NamedTuple):
 
     @property
     def key(self) -> str:
-        return name_key(self.name).removesuffix("s") if self.name else str(self.id)
+        if not self.name:
+            return str(self.id)
+        return name_key(unicodedata.normalize("NFKC", self.name)).removesuffix("s")
 
 
 #: The class of every feature of a layer that has no class field.

@@ -18,7 +18,6 @@ from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer
 from ..vectors.measures import LocalFrames
-from ..vectors.overlap import overlapping_pairs
 from ..vectors.style import Style
 from ..vectors.writer import write_layer
 from .features import (
@@ -37,6 +36,7 @@ from .features import (
 )
 from .legend import Side, object_legend, one_sided
 from .observed import observed_ground, share_inside
+from .pieces import shared_areas
 
 NOT_OBSERVED = "not observed"
 _COLORS = {
@@ -171,7 +171,7 @@ def _link_points(
 def _link_polygons(
     old: np.ndarray, new: np.ndarray, old_codes: np.ndarray, new_codes: np.ndarray
 ) -> _Links:
-    i, j, shared = overlapping_pairs(old, new)
+    i, j, shared = shared_areas(old, new)
     same = old_codes[i] == new_codes[j]
     i, j, shared = i[same], j[same], shared[same]
     covered = _covered(old, i, new, j, shared), _covered(new, j, old, i, shared)
@@ -183,7 +183,7 @@ def _covered(
 ) -> np.ndarray:
     """The share of each shape that its partners cover, counting once where they overlap."""
     area = np.bincount(i, shared, len(shapes)).astype(float)
-    first, second, _ = overlapping_pairs(others)
+    first, second, _ = shared_areas(others)
     doubled = np.flatnonzero(np.bincount(i, np.isin(j, np.r_[first, second]), len(shapes)) > 1)
     area[doubled] = shapely.area(
         shapely.intersection(shapes[doubled], _unions(doubled, i, others[j]))
@@ -222,7 +222,7 @@ def _growth(
     # Each addition goes to the object, of those under the same outline, that it adjoins most.
     frames = LocalFrames(parts, ground)
     reach = frames.to_map(shapely.buffer(frames.to_metres(parts), max(radius, 0.1), quad_segs=2))
-    part, owner, contact = overlapping_pairs(reach, old)
+    part, owner, contact = shared_areas(reach, old)
     pairs = links.after[joined] * len(old) + links.before[joined]
     fit = kept[owner] & np.isin(grown[source[part]] * len(old) + owner, pairs)
     best = np.flatnonzero(fit)[best_of_each(part[fit], contact[fit])]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ...tools import InputError, Summarize
+from ...tools import Summarize
 from ..imagery.class_raster import open_classes
 from ..imagery.ground import Ground
 from ..job import Job
@@ -65,8 +65,8 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
     if figures.counts is not None:  # An object proves that someone looked.
         unseen &= figures.counts.sum(1) == 0
     if unseen.all():
-        raise InputError("ZONES lie off the observed ground. Check that both have the right CRS.")
-    if unseen.any():
+        job.warn("ZONES all lie off the observed ground. Check that both have the right CRS.")
+    elif unseen.any():
         job.warn(f"ZONES were not observed at {name_features(zones, unseen)}, which stay empty.")
 
     zone_area = Ground(zones.crs).areas(zones.geometry)
@@ -78,7 +78,7 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
         "area_m2": areas[:, things].sum(1),
     }
     if figures.counts is None:
-        by_class = {"a": areas, "p": areas / areas[:, 1:].sum(1, keepdims=True)}
+        by_class = {"a": areas, "p": areas / np.fmax(areas[:, 1:].sum(1, keepdims=True), 1e-300)}
         long = {"area_m2": areas, "share": by_class["p"]}
     else:
         counts = np.ma.array(figures.counts.astype(int), mask=np.isnan(areas))
@@ -93,6 +93,8 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
         write_table(job, tool.output_table, _long_table(zones, figures, codes, long))
 
     results = {"COUNT": figures.total, "AREA_M2": np.nansum(totals["area_m2"])}
+    if unseen.all():
+        results = dict.fromkeys(results)
     if outside is not None:
         results |= _compare(outside, totals, job)
     return results
@@ -155,7 +157,7 @@ def _class_fields(
         label = legend.labels[code - 1]
         if label == ANY:
             continue
-        whole = re.sub(r"\W+", "_", label.name or str(label.id)).lower()
+        whole = re.sub(r"\W+", "_", label.text.replace("class ", "")).lower()
         endings = ("" if number == 1 else str(number) for number in count(1))
         tries = (whole.encode()[: 8 - len(end)].decode(errors="ignore") + end for end in endings)
         stem = next(stem for stem in tries if stem not in stems)

@@ -11,9 +11,9 @@ from ..imagery.grid import Grid
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.measures import LocalFrames
-from ..vectors.overlap import overlapping_pairs
 from .codes import BLOCK, Codes, PolygonCodes, pixel_areas, tally
 from .features import best_of_each, centres
+from .pieces import pieces, shared_areas
 
 
 @dataclass
@@ -62,11 +62,14 @@ def tally_objects(
     Also gives the number of objects that count in any zone.
     """
     zone, counted = zones_of(centres(geometry), zones)
-    shapely.prepare(zones)
-    cut_zone, cut = shapely.STRtree(geometry).query(zones, "intersects")
-    parts = geometry[cut]
-    crossing = (shapely.area(parts) > 0) & ~shapely.contains_properly(zones[cut_zone], parts)
-    parts[crossing] = shapely.intersection(parts[crossing], zones[cut_zone[crossing]])
+    solid = np.flatnonzero(shapely.area(geometry) > 0)
+    parts, owner = pieces(geometry[solid])
+    cells, cell_zone = pieces(zones)
+    shapely.prepare(cells)
+    cell, part = shapely.STRtree(parts).query(cells, "intersects")
+    parts, cells, cut, cut_zone = parts[part], cells[cell], solid[owner[part]], cell_zone[cell]
+    crossing = ~shapely.contains_properly(cells, parts)
+    parts[crossing] = shapely.intersection(parts[crossing], cells[crossing])
     area = shapely.area(parts) * LocalFrames(parts, ground).area_scale
     tally = Tally(
         np.r_[zone, cut_zone],
@@ -93,7 +96,7 @@ def zones_of(points: np.ndarray, zones: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _sheets(zones: np.ndarray) -> list[np.ndarray]:
     """The zones' indices, in groups whose members do not overlap."""
     sheet = np.zeros(len(zones), int)
-    i, j, _ = overlapping_pairs(zones)
+    i, j, _ = shared_areas(zones)
     order = np.argsort(j)
     later, starts = np.unique(j[order], return_index=True)
     for zone, earlier in zip(later, np.split(i[order], starts[1:]), strict=False):

@@ -28,6 +28,11 @@ def assess_map(tool: AssessMap, job: Job) -> dict[str, Any]:
     lonely = one_sided(scores.legend, *present, ("the map", "the reference"))
     for sentence in training_warning(scores.training_share) + lonely:
         report.warn(sentence)
+    if len(codes) == 1:
+        report.warn(
+            "Only one class is scored, so nothing can be wrong. Assess outlines of one class with "
+            "assessobjects, or assess the class raster that they came from."
+        )
     results = {
         "OA": confusion.overall,
         "AA": mean(confusion.producers),

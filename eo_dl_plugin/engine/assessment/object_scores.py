@@ -24,10 +24,10 @@ from ..answers.features import (
 )
 from ..answers.legend import Side, listed, object_legend
 from ..answers.observed import in_area, observed_ground, share_inside
+from ..answers.pieces import shared_areas
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer, read_metadata
-from ..vectors.overlap import overlapping_pairs
 from .matching import Candidates, Curve
 from .report import Report
 from .scores import training_ground
@@ -124,7 +124,7 @@ class ObjectComparison:
             i, j, apart = near_pairs(found, true, distance, Ground(self.crs))
             fit = -apart
         else:
-            i, j, shared = overlapping_pairs(found, true)
+            i, j, shared = shared_areas(found, true)
             fit = shared / (shapely.area(found)[i] + shapely.area(true)[j] - shared)
         same = self.found.codes[i] == self.true.codes[j]
         rank = np.arange(len(found)) if self.ranked else None

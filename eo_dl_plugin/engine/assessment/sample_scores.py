@@ -27,12 +27,12 @@ from ..answers.features import (
 )
 from ..answers.legend import Legend, Side
 from ..answers.observed import in_area, share_inside
+from ..answers.pieces import shared_areas
 from ..answers.zonal import tally_pixels, zones_of
 from ..imagery.class_raster import ClassRaster, open_classes
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer, read_metadata
-from ..vectors.overlap import overlapping_pairs
 from .estimates import Design
 from .pixel_scores import no_overlap
 from .report import Report
@@ -210,7 +210,7 @@ def _from_shapes(
         return _majority(i[best], codes[j[best]], np.ones(len(best)), len(geometry))
     if are_points(geometry):
         return np.ma.filled(pick(codes, _holders(centres(geometry), shapes)), 0)
-    i, j, shared = overlapping_pairs(geometry, shapes)
+    i, j, shared = shared_areas(geometry, shapes)
     # A neighbour's sliver says nothing about a feature.
     real = shared > 0.01 * np.minimum(shapely.area(geometry[i]), shapely.area(shapes[j]))
     return _majority(i[real], codes[j[real]], shared[real], len(geometry))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import warnings
@@ -25,6 +26,7 @@ _CSV_OPTIONS = {
     "GEOM_POSSIBLE_NAMES": "wkt,geometry,geom",
     "AUTODETECT_TYPE": "YES",
     "AUTODETECT_SIZE_LIMIT": "0",
+    "encoding": "utf-8",
 }
 _TIME_ZONE = re.compile(r"(Z|[+-]\d\d:?\d\d)$")
 
@@ -75,17 +77,19 @@ def read_layer(source: str, columns: Sequence[str] | None = None) -> Layer:
     """
     path, name = split_layer(source)
     is_csv = path.lower().endswith(".csv")
+    options = _CSV_OPTIONS if is_csv else {}
     try:
+        name = name or _only_layer(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks on single features
             meta, ids, wkb, values = pyogrio.raw.read(
                 path,
-                layer=name or _only_layer(path),
+                layer=name,
                 columns=None if is_csv else columns,
                 force_2d=True,
                 return_fids=True,
                 datetime_as_string=True,
-                **(_CSV_OPTIONS if is_csv else {}),
+                **options,
             )
     except UnicodeError as error:
         raise InputError(f"The text in {path} is not UTF-8. Save it again as UTF-8.") from error
@@ -107,6 +111,9 @@ def read_layer(source: str, columns: Sequence[str] | None = None) -> Layer:
         field: _restore_type(column, dtype)
         for field, column, dtype in zip(meta["fields"], values, meta["dtypes"], strict=True)
     }
+    for field, column in fields.items():
+        if isinstance(column, np.ma.MaskedArray) and abs(column.astype(float)).max() >= 2**53:
+            column[~column.mask] = _exact_integers(path, name, field, options)
     in_degrees = is_csv and any(field.lower() in _LONGITUDES for field in fields)
     crs = meta["crs"] or ("EPSG:4326" if in_degrees else None)
     return Layer(shapely.from_wkb(wkb, on_invalid="fix"), fields, crs, ids)
@@ -140,11 +147,20 @@ def _only_layer(path: str) -> str | None:
     return names[0] if names else None
 
 
+def _exact_integers(path: str, layer: str | None, field: str, options: dict[str, str]) -> Any:
+    """Floats round long ids, so a field with nulls is read again without them."""
+    where = '"{}" IS NOT NULL'.format(field.replace('"', '""'))
+    return pyogrio.raw.read(path, layer, columns=[field], where=where, **options)[3][0]
+
+
 def _restore_type(column: np.ndarray, dtype: str) -> np.ndarray:
     """pyogrio gives an integer or boolean field that has nulls as floats, and times as text."""
     if str(dtype).startswith("datetime") and column.dtype == object:
         zoned = any(_TIME_ZONE.search(text) for text in column if text)
         return column if zoned else np.array([text or "NaT" for text in column], dtype)
+    if str(dtype).startswith("list"):  # Few formats can hold a list, but all can hold its JSON.
+        texts = [x if x is None else json.dumps(x.tolist(), ensure_ascii=False) for x in column]
+        return np.array(texts, object)
     if column.dtype.kind == "f" and str(dtype).startswith(("int", "bool")):
         return np.ma.array(np.nan_to_num(column).astype(dtype), mask=np.isnan(column))
     return column
