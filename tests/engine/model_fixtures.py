@@ -13,8 +13,8 @@ class Graph:
     def __init__(self):
         self.nodes, self.constants = [], []
 
-    def const(self, values, dtype=np.float32):
-        name = f"c{len(self.constants)}"
+    def const(self, values, dtype=np.float32, name=None):
+        name = name or f"c{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 

@@ -65,6 +65,44 @@ def test_a_network_that_sees_the_whole_window_keeps_its_size(tmp_path):
     assert Rewritten.of(small_unet(tmp_path / "m.onnx", pooled=True)).traits.stride is None
 
 
+def small_yolo(path, bias):
+    g, random, levels = Graph(), np.random.default_rng(1), []
+
+    def conv(x, inputs, outputs, side, name=None, shift=0, stride=1):
+        kernel = g.const(random.normal(0, 0.4, (outputs, inputs, side, side)), name=name)
+        offset = g.const(random.normal(shift, 0.1, outputs))
+        return g.op("Conv", x, kernel, offset, pads=[side // 2] * 4, strides=[stride] * 2)
+
+    def branch(x, outputs, name, shift=0):
+        for _ in range(2):
+            x = conv(x, 5, 5, 3)
+            x = g.op("Mul", x, g.op("Sigmoid", x))
+        x = conv(x, 5, outputs, 1, f"model.23.{name}.2.weight", shift)
+        return g.op("Reshape", x, g.ints(1, outputs, -1))
+
+    for level, stride in enumerate((2, 4)):
+        feature = conv("x", 3, 5, 3, stride=stride)
+        scores = g.op("Sigmoid", branch(feature, 2, f"cv3.{level}", bias))
+        boxes, angles = branch(feature, 4, f"cv2.{level}"), branch(feature, 1, f"cv4.{level}")
+        levels.append(g.op("Concat", boxes, scores, angles, axis=1))
+    g.op("Concat", *levels, axis=2)
+    card = {"task": "detect", "layout": "yolo_obb", "classes": ["a", "b"]}
+    return open_model(g.save(path, [1, 3, 48, 64], [1, 7, 960], card))
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+@pytest.mark.parametrize(("bias", "fewest", "most"), [(-99, 0, 0), (-8, 20, 600), (99, 960, 960)])
+def test_a_sparse_head_keeps_every_box_that_scores(tmp_path, feedback, device, bias, fewest, most):
+    model, picture = small_yolo(tmp_path / "m.onnx", bias), PICTURE[:, :, :48]
+    expected = reference(model.graph(), picture / np.float32(255), tmp_path)[0]
+    network = Network(model, "sparse", Job(feedback))
+    network.start(device, "fp32", 1, list)
+    actual, scoring = network.run(picture)[0][0], expected[4:6].max(0) >= 0.1
+    assert fewest <= scoring.sum() <= most and "failed" not in feedback.text
+    np.testing.assert_allclose(actual[:, scoring], expected[:, scoring], atol=1e-3)
+    assert (actual[:4] == 0).any() == (most < 960)
+
+
 class Rounding(OnnxRuntime):
     """ONNX Runtime with an option whose graph really loses its input's low bits."""
 

@@ -36,7 +36,7 @@ _VISIT_BLOCK = 2048
 
 def classify(tool: Classify, job: Job) -> dict[str, Any]:
     batch = Batch(tool, job)
-    ensemble = Ensemble(tool, job, ("classify",), "values")
+    ensemble = Ensemble(tool, job, ("classify",))
     features = read_layer(tool.features) if tool.features else None
     counts: list[int] = []
 

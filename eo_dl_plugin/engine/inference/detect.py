@@ -14,6 +14,7 @@ from ...tools.inference import Detect
 from ..classes import name_key
 from ..job import Job
 from ..models.card import Card
+from ..network.traits import SPARSE_FLOOR
 from ..vectors.fields import class_fields
 from ..vectors.layer import Layer
 from ..vectors.measures import object_fields
@@ -22,7 +23,7 @@ from ..vectors.writer import VectorWriter
 from .batch import Batch
 from .ensemble import Ensemble
 from .objects.aggregation import Aggregator
-from .objects.finder import Finder
+from .objects.finder import Finder, lowest_score
 from .objects.objects import Objects, squared
 from .objects.seams import SeamMerger
 from .observed import Observed
@@ -35,16 +36,24 @@ _BATCH = 4096
 
 def detect(tool: Detect, job: Job) -> dict[str, Any]:
     batch = Batch(tool, job)
-    ensemble = Ensemble(tool, job, ("detect",), "raw")
+    ensemble = Ensemble(tool, job, ("detect",), partial(_head, tool))
     wanted = _wanted_labels(ensemble.card, tool.classes)
     results = batch.run(ensemble, partial(_detect_scene, tool, batch, wanted))
     job.log(f"Found {batch.count:,} object{'s' * (batch.count != 1)}.")
     return results | {"COUNT": batch.count}
 
 
+def _confidence(tool: Detect, card: Card) -> float:
+    return tool.confidence or card.threshold or _USUAL_CONFIDENCE
+
+
+def _head(tool: Detect, card: Card, plain: bool) -> str:
+    return "sparse" if lowest_score(_confidence(tool, card), plain) >= SPARSE_FLOOR else "raw"
+
+
 def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -> None:
     card = scene.ensemble.card
-    finder = Finder(scene, tool.confidence or card.threshold or _USUAL_CONFIDENCE, tool.max_overlap)
+    finder = Finder(scene, _confidence(tool, card), tool.max_overlap)
     merger: SeamMerger | Aggregator = SeamMerger()
     outlines = tool.merge == "aggregate"
     if outlines:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..classes import name_key
 from ..imagery.plan import WindowRule
 from ..imagery.turn import TURNS, Turn
 from ..job import Job
+from ..models.card import Card
 from ..models.model import Model, open_model
 from ..network.network import Network
 
@@ -49,13 +51,18 @@ class Ensemble:
     """Usually one model and one view. The first model gives the classes and the windows."""
 
     def __init__(
-        self, tool: ModelTool, job: Job, tasks: tuple[str, ...], head: str, plain_head: str = ""
+        self,
+        tool: ModelTool,
+        job: Job,
+        tasks: tuple[str, ...],
+        head: Callable[[Card, bool], str] = lambda card, plain: "values",
     ) -> None:
-        """``plain_head`` replaces ``head`` when there is nothing to average."""
+        """``head`` chooses what the graphs give, from the card and whether the run is plain."""
         models = [_open(name, job, tasks) for name in (tool.model, *(tool.ensemble or ()))]
         self.card = models[0].card
+        #: Whether there is nothing to average.
         self.plain = len(models) == 1 and tool.augment == "none"
-        self.head = plain_head if self.plain and plain_head else head
+        self.head = head(self.card, self.plain)
         self.members = []
         for model in models:
             network = Network(model, self.head, job)

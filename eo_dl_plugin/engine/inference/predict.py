@@ -20,7 +20,7 @@ from .scene import Scene
 
 def predict(tool: Predict, job: Job) -> dict[str, Any]:
     batch = Batch(tool, job)
-    ensemble = Ensemble(tool, job, ("regress", "superresolve"), "values")
+    ensemble = Ensemble(tool, job, ("regress", "superresolve"))
     return batch.run(ensemble, partial(_predict_scene, batch))
 
 

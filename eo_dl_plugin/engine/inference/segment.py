@@ -23,8 +23,8 @@ from .scene import Scene
 
 def segment(tool: Segment, job: Job) -> dict[str, Any]:
     batch = Batch(tool, job)
-    plain_head = "values" if tool.output_probabilities else "best"
-    ensemble = Ensemble(tool, job, ("segment",), "values", plain_head)
+    wanted = "values" if tool.output_probabilities else "best"
+    ensemble = Ensemble(tool, job, ("segment",), lambda _, plain: wanted if plain else "values")
     if tool.split and not tool.output_polygons:
         job.warn("SPLIT changes only the polygons, and OUTPUT_POLYGONS is not set.")
     return batch.run(ensemble, partial(_segment_scene, tool, batch))

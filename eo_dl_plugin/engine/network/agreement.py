@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..models.model import Model
+from .traits import SPARSE_FLOOR
 
 Outputs = Sequence[list[np.ndarray]]
 
@@ -57,10 +58,10 @@ def _compare_objects(model: Model, expected: Outputs, actual: Outputs) -> Verdic
     """Each side's best boxes must have a twin on the other."""
     matches, best_score = [np.ones(0, bool)], 0.0
     for pair in zip(expected, actual, strict=True):
-        found = [model.decode(outputs, model.card.window, 0.02) for outputs in pair]
+        found = [model.decode(outputs, model.card.window, SPARSE_FLOOR) for outputs in pair]
         for one, other in (found, found[::-1]):
             best = np.argsort(-one.scores)[:100]
-            best = best[one.scores[best] > 0.02 + _MAX_SCORE_CHANGE]
+            best = best[one.scores[best] > SPARSE_FLOOR + _MAX_SCORE_CHANGE]
             boxes = one.boxes[best, None, :4]
             allowed = np.maximum(0.05 * boxes[..., 2:].max(-1), 1)
             twins = np.abs(boxes - other.boxes[:, :4]).max(-1) <= allowed

@@ -31,13 +31,18 @@ class Editor:
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
+    def channel_max(self, values: str) -> str:
+        if self.opset >= 18:
+            return self.add("ReduceMax", values, self.constant([1], np.int64))
+        return self.add("ReduceMax", values, axes=[1])
+
     def commit(self) -> None:
         """Make ``nodes`` the graph's nodes, without those that no output needs."""
         needed = {output.name for output in self.graph.output}
         kept = []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
-                needed.update(_names_used([node]))
+                needed.update(names_used([node]))
                 kept.append(node.SerializeToString())
         del self.graph.node[:]
         self.graph.node.extend(map(onnx.NodeProto.FromString, reversed(kept)))
@@ -50,11 +55,11 @@ class Editor:
         return f"{self._prefix}_{self._count}"
 
 
-def _names_used(nodes: Iterable[onnx.NodeProto]) -> Iterable[str]:
+def names_used(nodes: Iterable[onnx.NodeProto]) -> Iterable[str]:
     for node in nodes:
         yield from node.input
         for attribute in node.attribute:
-            yield from _names_used(attribute.g.node)
+            yield from names_used(attribute.g.node)
             yield from (output.name for output in attribute.g.output)
 
 

@@ -16,7 +16,7 @@ def add_ends(
     """Make the graph take pixels as ``Image`` reads them.
 
     Args:
-        head: What it gives. ``raw``: the model's own outputs. ``values``: probabilities, or scaled
+        head: What it gives. ``raw`` or ``sparse``: a detector's own outputs. ``values``: probabilities, or scaled
             values. ``best``: each pixel's class index and that class's probability.
         shape: The input's shape, with names for the sides that may vary.
         channels: How many the model's first output has.
@@ -30,7 +30,7 @@ def add_ends(
     del graph.value_info[:]
     for output in graph.output:
         declare(output, output.type.tensor_type.elem_type, None)
-    if head != "raw":
+    if card.task != "detect":
         outputs = _head(editor, card, head, pixels, channels)
         del graph.output[:]
         graph.output.extend(helper.make_tensor_value_info(*output, None) for output in outputs)
@@ -67,11 +67,7 @@ def _head(
         return [(values, TensorProto.FLOAT)]
     kind = TensorProto.UINT8 if len(card.classes) <= 256 else TensorProto.INT32
     best = editor.add("Cast", editor.add("ArgMax", values, axis=1), to=kind)
-    if editor.opset >= 18:
-        score = editor.add("ReduceMax", values, editor.constant([1], np.int64))
-    else:
-        score = editor.add("ReduceMax", values, axes=[1])
-    return [(best, kind), (score, TensorProto.FLOAT)]
+    return [(best, kind), (editor.channel_max(values), TensorProto.FLOAT)]
 
 
 def _activate(editor: Editor, card: Card, values: str) -> str:

@@ -14,6 +14,7 @@ from ..runtimes import REFERENCE
 from .editing import infer_shapes
 from .ends import add_ends
 from .free_size import LOCAL, free_size
+from .sparse_head import sparsify_head
 from .traits import Traits
 from .upsampling import fold_upsampling
 
@@ -67,6 +68,8 @@ class Graph:
         card, traits = self.model.card, self.traits
         shape: list[int | str] = ["batch" if traits.batched else 1, len(card.bands)]
         shape += ["rows", "cols"] if traits.stride else card.window
+        if head == "sparse":
+            sparsify_head(self.proto, card.window)
         add_ends(self.proto, card, head, shape, traits.channels)
         return self.proto.SerializeToString()
 

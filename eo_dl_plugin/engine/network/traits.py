@@ -19,6 +19,8 @@ _DENSE_OVERLAP = 128
 _OBJECT_OVERLAP = 64
 _MIN_OBJECT_OVERLAP = 16
 _USUAL_STRIDE = 32
+#: With the ``sparse`` head, only boxes that score at least this are worked out.
+SPARSE_FLOOR = 0.1
 
 
 @dataclass(frozen=True)

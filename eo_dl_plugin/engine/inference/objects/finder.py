@@ -28,11 +28,15 @@ _LETTERBOX_GREY = 114
 _SMALLEST_PART = 32
 
 
+def lowest_score(confidence: float, plain: bool) -> float:
+    """Of several passes, one that is half as sure can still lift the mean over the confidence."""
+    return confidence if plain else confidence / 2
+
+
 class Finder:
     def __init__(self, scene: Scene, confidence: float, max_overlap: float | None) -> None:
         self._scene, self._confidence, self._max_overlap = scene, confidence, max_overlap
-        # A pass that is half as sure can still lift the mean over the confidence.
-        self._floor = confidence if scene.ensemble.plain else confidence / 2
+        self._floor = lowest_score(confidence, scene.ensemble.plain)
         #: Whether the model gave all the objects it can, even on the smallest part of a window.
         self.overflowed = False
 
