@@ -201,6 +201,15 @@ def test_import_writes_the_form_and_keeps_assumptions_visible(path, tmp_path):
     assert run(model)[0].shape == (1, 2, *SIZE)
 
 
+def test_correcting_the_task_corrects_the_activation(path, tmp_path):
+    first, second, third = (tmp_path / f"{n}.onnx" for n in range(3))
+    ImportModel(input=convolution(path, 1), output=first).run()
+    ImportModel(input=first, task="regress", output=second).run()
+    ImportModel(input=second, task="segment", output=third).run()
+    activations = [open_model(each).card.activation for each in (first, second, third)]
+    assert activations == ["sigmoid", "none", "sigmoid"]
+
+
 def test_import_reads_a_dlpk_and_the_form_outranks_it(path, tmp_path):
     with zipfile.ZipFile(tmp_path / "esri.dlpk", "w") as archive:
         archive.writestr("model/land.emd", json.dumps(EMD))

@@ -173,8 +173,11 @@ def _read_activation(
     evidence: Evidence, draft: Draft, index: int, operator: str, independent: bool
 ) -> None:
     """``independent`` scores each stand for yes or no, and do not compete."""
+    if independent and draft.fields.get("activation") == "softmax":
+        draft.fields["activation"] = "sigmoid"
     if "activation" in draft.fields:
         return
+    draft.assumed_fields.add("activation")
     probabilities = operator in ("Softmax", "Sigmoid")
     if not probabilities and operator not in _LINEAR:
         probabilities = are_scores(evidence.probed[index])
@@ -187,10 +190,12 @@ def _read_activation(
 
 def _read_values(evidence: Evidence, draft: Draft, index: int, channels: int) -> None:
     fields = draft.fields
-    fields.setdefault("activation", "none")
+    # Amounts are not probabilities, whatever a card written for another task says.
+    fields["activation"] = "none"
+    draft.assumed_fields.add("activation")
     if fields["task"] == "superresolve" and "output_scale" not in fields:
         # A picture comes out in the units in which it went in.
         deviations = fields.get("std") or (1.0 if evidence.image.tensor.is_integer else 255.0,)
         scale = 1.0 if evidence.declared[index].is_integer else deviations[0]
         draft.assume(f"The sharper image is multiplied by {scale:g}.", output_scale=scale)
-    draft.count_classes(channels, noun="band")
+    draft.count_bands(channels)

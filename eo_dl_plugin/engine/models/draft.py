@@ -28,7 +28,9 @@ class Draft:
         self._sources: dict[str, str] = {}
         output_classes: list[list[Any]] = []
         for statement in statements:
-            stated = {key: value for key, value in statement.fields.items() if value != ()}
+            stated = {
+                key: value for key, value in statement.fields.items() if value not in ((), "")
+            }
             self.fields |= stated
             self._sources |= dict.fromkeys(stated, statement.source)
             self.layouts = tuple(dict.fromkeys(statement.layouts + self.layouts))
@@ -62,34 +64,39 @@ class Draft:
             "so the shapes are followed."
         )
 
-    def count_classes(
-        self, count: int | None, background: bool = False, noun: str = "class"
-    ) -> None:
+    def count_classes(self, count: int | None, background: bool = False) -> None:
         """Make the classes as many as the graph has. With ``background``, the first is that."""
-        classes = list(self.fields.get("classes", ()))
-        named = len(classes)
-        # Esri and others list only the classes from 1, and leave the background's channel unnamed.
-        background |= (
-            noun == "class"
-            and named + 1 == count
-            and all(each.id for each in classes)
-            and named > 0
-        )
-        if background and classes and classes[0] == MapClass.named(0):
-            classes[0] = MapClass.named(0, BACKGROUND)
-        if background and not (classes and classes[0].is_background) and named != count:
-            # The names start at label 1. Ids that were only their places move up with them.
-            if any(each.id == 0 for each in classes):
-                classes = [replace(each, id=each.id + 1) for each in classes]
-            classes.insert(0, MapClass.named(0, BACKGROUND))
+        classes = self.fields.get("classes", ())
+        # Esri and others number their classes from 1, and leave the background's channel unnamed.
+        from_one = len(classes) + 1 == count and min((c.id for c in classes), default=0) > 0
+        if background or from_one:
+            classes = _with_background(classes, count)
         if count is None:
-            count = len(classes) if named else _UNCOUNTED
-        if not named:
-            self.assumed_fields.add("classes")
-            self.assumed.append(f"Each output {noun} is numbered, since nothing names it.")
-        elif len(classes) != count:
-            self.contradict("classes", f"{named} {noun} name{'s' * (named > 1)}", str(count))
+            count = len(classes) if "classes" in self.fields else _UNCOUNTED
+        self._fill(classes, count, "class", 0)
+
+    def count_bands(self, count: int) -> None:
+        """A model that predicts values names its output bands in place of classes."""
+        self._fill(self.fields.get("classes", ()), count, "band", 1)
+
+    def _fill(self, classes: tuple[MapClass, ...], count: int, noun: str, start: int) -> None:
+        if named := len(self.fields.get("classes", ())):
+            if len(classes) != count:
+                self.contradict("classes", f"{named} {noun} name{'s' * (named > 1)}", str(count))
+        else:
+            self.assume(f"Each output {noun} is numbered, since nothing names it.", classes=())
         first = max((each.id for each in classes), default=-1) + 1
         numbers = range(first, first + count - len(classes))
-        classes += [MapClass.named(n, f"{noun} {n + (noun == 'band')}") for n in numbers]
-        self.fields["classes"] = tuple(classes[:count])
+        numbered = tuple(MapClass.named(n, f"{noun} {n + start}") for n in numbers)
+        self.fields["classes"] = (classes + numbered)[:count]
+
+
+def _with_background(classes: tuple[MapClass, ...], count: int | None) -> tuple[MapClass, ...]:
+    background = MapClass.named(0, BACKGROUND)
+    if classes[:1] == (MapClass.named(0),):  # the gap before names that start at 1
+        return (background, *classes[1:])
+    if len(classes) == count or (classes and classes[0].is_background):
+        return classes
+    # Ids that were only the names' places move up with them.
+    step = any(each.id == 0 for each in classes)
+    return (background, *(replace(each, id=each.id + step) for each in classes))

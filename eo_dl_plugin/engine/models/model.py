@@ -33,12 +33,13 @@ _TOOLS = {
 
 @dataclass(frozen=True)
 class Model:
-    """
+    """An opened model.
+
     Attributes:
         read: Where the card's fields came from.
         assumed: What nothing stated.
         notes: Where the metadata contradicts the graph.
-        assumed_fields: The names of the card's fields that ``assumed`` speaks of.
+        assumed_fields: The card's fields that were guessed, or that follow from a guess.
         resizable: Whether the file's input takes any height and width.
     """
 

@@ -24,7 +24,8 @@ def prototype_outlines(
         def logits(rows: slice, columns: slice) -> np.ndarray:
             return np.tensordot(coefficients[row], prototypes[:, rows, columns], 1)
 
-        return _trace(logits, prototypes.shape[1:], _whole(size), _corners(boxes[row]), size, 0)
+        within = np.ceil(_corners(boxes[row]))  # as Ultralytics crops
+        return _trace(logits, prototypes.shape[1:], _whole(size), within, size, 0)
 
     return outline
 

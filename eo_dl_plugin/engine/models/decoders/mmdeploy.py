@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..detections import Detections
 from ..evidence import Evidence
+from ..onnx_file import constant, upstream
 from .layout import IMAGENET, Fit, Layout, Outputs, Size, above, best_class, centred, from_corners
 from .masks import box_outlines, window_outlines
 
@@ -36,8 +37,19 @@ def _fit(evidence: Evidence, width: int) -> Fit | None:
         return None
     if masks and masks[0].rank != 4:
         return None
-    rows = evidence.declared[0].shape[1:2]
-    return Fit(_class_count(evidence), rows[0] or None if rows else None, usual=_usual(evidence))
+    return Fit(_class_count(evidence), _cap(evidence), usual=_usual(evidence))
+
+
+def _cap(evidence: Evidence) -> int | None:
+    """A fixed number of rows, or the limit in the last TopK's min(limit, rows found)."""
+    graph, shape = evidence.proto.graph, evidence.declared[0].shape
+    if shape and shape[1]:
+        return shape[1]
+    counts = [node.input[1] for node in graph.node if node.op_type == "TopK" and node.input[1:]]
+    for node in upstream(graph, counts[-1]) if counts else ():
+        if node.op_type == "Where" and (limit := constant(graph, node.input[1])) is not None:
+            return int(limit.item())
+    return None
 
 
 def _decode(outputs: Outputs, size: Size, confidence: float) -> Detections:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..detections import Detections
 from ..evidence import Evidence
+from ..onnx_file import constant
 from .layout import UNIT, Fit, Layout, Outputs, Size, above, from_corners
 from .masks import window_outlines
 
@@ -28,6 +29,17 @@ def _class_count(evidence: Evidence) -> int | None:
     return None
 
 
+def _cap(evidence: Evidence) -> int | None:
+    """Where the last list that comes out of suppression, which sits in an If, is cut short."""
+    graph = evidence.proto.graph
+    chosen = {name for node in graph.node if node.op_type == "If" for name in node.output}
+    for node in reversed(graph.node):
+        if node.op_type == "Slice" and node.input[0] in chosen and len(node.input) > 2:
+            end = constant(graph, node.input[2])
+            return int(end[0]) if end is not None and 0 < end[0] < 1 << 20 else None
+    return None
+
+
 def _fit(evidence: Evidence) -> Fit | None:
     outputs = evidence.declared
     if not all(each.shape for each in outputs):
@@ -38,7 +50,7 @@ def _fit(evidence: Evidence) -> Fit | None:
     two_stage = "RoiAlign" in evidence.operators or outputs[1].is_integer
     # R-CNNs and SSD take a softmax over the classes and the background; RetinaNet has neither.
     background = two_stage or "Softmax" in evidence.operators
-    cap = 100 if two_stage else 200 if background else 300
+    cap = _cap(evidence) or (100 if two_stage else 200 if background else 300)
     return Fit(_class_count(evidence), cap, background, UNIT | {"window": (800, 800)})
 
 

@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from ....tools import InputError
+from ...classes import BACKGROUND
 from .statement import Statement, from_unit_range, names_in_order, translate
 
 _DEEPNESS_KEYS = {"model_type", "class_names", "det_type", "det_conf", "seg_thresh"}
@@ -89,7 +90,10 @@ def _rfdetr(values: dict[str, Any], statement: Statement) -> None:
     described = values["rfdetr_inference"]
     statement.layouts = ("rfdetr",)
     statement.fields |= from_unit_range(described["means"], described["stds"])
-    statement.fields["classes"] = names_in_order(described["class_id_to_name"])
+    # The head has one slot more than there are classes, which COCO's numbering puts to use.
+    slots = described["num_classes"] + 1
+    names = names_in_order({slots - 1: BACKGROUND} | described["class_id_to_name"])
+    statement.fields["classes"] = names[:slots]
     statement.fields["task"] = "detect"
 
 

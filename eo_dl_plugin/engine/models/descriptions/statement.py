@@ -16,7 +16,8 @@ _LARGEST_MB = 20
 
 @dataclass
 class Statement:
-    """
+    """Card fields from one source, and its hints that no field holds.
+
     Attributes:
         source: Its name in the log.
         layouts: The layouts that it points to, when it does not name one outright.

@@ -21,7 +21,8 @@ _WRAPPING_PREFIXES = ("module.", "model.", "_orig_mod.", "net.")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """
+    """A state dictionary, unwrapped.
+
     Attributes:
         config: The ``config.json`` that a library saved with the weights.
         geoai: What GeoAI recorded: ``architecture``, ``encoder_name``, ``class_names``.
