@@ -200,6 +200,12 @@ def test_the_report_owns_up_to_training_ground(tmp_path):
     assert "25% of what is scored lies on the model" in report.read_text("utf-8")
 
 
+def test_training_ground_on_the_far_side_of_the_world(tmp_path):
+    tags = {"EO_DL_TRAINING_GROUND": shapely.box(104, 0, 106, 1).wkt}
+    mapped = write_map(tmp_path / "a.tif", [[0, 1]], tags=tags)
+    assert AssessMap(mapped, mapped).run()["TRAINING_SHARE"] == 0
+
+
 def test_class_names_stay_text(tmp_path):
     mapped = write_map(tmp_path / "a.tif", [[0, 1, 2]], ["<script>x</script>", "=1+1", "숲"])
     report, table = tmp_path / "report.html", tmp_path / "table.csv"

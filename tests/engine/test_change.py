@@ -88,6 +88,13 @@ def test_a_register_against_merged_footprints(change, crs):
     assert results["added_m2"][6] == approx(400, rel=0.01)
 
 
+def test_the_table_counts_each_class_and_status(change, tmp_path):
+    change([box(0, 0, 9, 9), box(20, 0, 5, 2)], [box(0, 0, 9, 9)])
+    table = {row["status"]: row for row in rows(tmp_path / "table.csv")}
+    assert [table[status]["count"] for status in ("kept", "gone", "new")] == ["1", "1", "0"]
+    assert float(table["gone"]["area_m2"]) == approx(10 * PIXEL)
+
+
 def test_an_extension_in_a_terrace_goes_to_its_own_house(change):
     terrace = [box(10 * n, 0, 10, 10) for n in range(3)]
     results = change(terrace, [box(0, 0, 30, 10).union(box(11, 10, 8, 6))])

@@ -69,24 +69,9 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
     elif unseen.any():
         job.warn(f"ZONES were not observed at {name_features(zones, unseen)}, which stay empty.")
 
-    zone_area = Ground(zones.crs).areas(zones.geometry)
-    seen_area = zone_area * np.where(figures.observed > 0, figures.observed, 1)
-    areas = np.where(unseen[:, None], np.nan, figures.areas)
-    totals = {
-        "zone_m2": zone_area,
-        "observed": figures.observed,
-        "area_m2": areas[:, things].sum(1),
-    }
-    if figures.counts is None:
-        by_class = {"a": areas, "p": areas / np.fmax(areas[:, 1:].sum(1, keepdims=True), 1e-300)}
-        long = {"area_m2": areas, "share": by_class["p"]}
-    else:
-        counts = np.ma.array(figures.counts.astype(int), mask=np.isnan(areas))
-        totals["count"] = np.ma.array(counts.data[:, things].sum(1), mask=unseen)
-        totals["per_km2"] = totals["count"].filled(0) / np.where(unseen, np.nan, seen_area) * 1e6
-        by_class = {"n": counts, "a": areas} if figures.areas.any() else {"n": counts}
-        density = np.where(unseen[:, None], np.nan, figures.counts / seen_area[:, None] * 1e6)
-        long = {"count": counts, "per_km2": density, "area_m2": areas}
+    totals, by_class, long = _columns(
+        figures, Ground(zones.crs).areas(zones.geometry), unseen, things
+    )
     fields = totals | _class_fields(legend, codes, by_class, job)
     write_layer(job, tool.output, zones.with_fields(fields))
     if tool.output_table:
@@ -98,6 +83,26 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
     if outside is not None:
         results |= _compare(outside, totals, job)
     return results
+
+
+def _columns(
+    figures: _Figures, zone_area: np.ndarray, unseen: np.ndarray, things: np.ndarray
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """The zones' totals, then zones x codes by field prefix, and by field of the long table."""
+    areas = np.where(unseen[:, None], np.nan, figures.areas)
+    area = np.where(unseen, np.nan, areas[:, things].sum(1))
+    totals = {"zone_m2": zone_area, "observed": figures.observed, "area_m2": area}
+    if figures.counts is None:
+        shares = areas / np.fmax(areas[:, 1:].sum(1, keepdims=True), 1e-300)
+        return totals, {"a": areas, "p": shares}, {"area_m2": areas, "share": shares}
+    seen_share = np.where(figures.observed > 0, figures.observed, 1)
+    seen_km2 = np.where(unseen, np.nan, zone_area * seen_share / 1e6)
+    counts = np.ma.array(figures.counts.astype(int), mask=np.isnan(areas))
+    total = figures.counts[:, things].sum(1)
+    totals |= {"count": np.ma.array(total.astype(int), mask=unseen), "per_km2": total / seen_km2}
+    by_class = {"n": counts, "a": areas} if figures.areas.any() else {"n": counts}
+    density = figures.counts / seen_km2[:, None]
+    return totals, by_class, {"count": counts, "per_km2": density, "area_m2": areas}
 
 
 def _of_map(tool: Summarize, zones: Layer, job: Job) -> _Figures:

@@ -48,16 +48,11 @@ def sample_points(tool: SamplePoints, job: Job) -> dict[str, Any]:
     sizes = np.zeros(256, int)
     sizes[strata] = allocate(pixels.sum(0)[strata], tool.count, tool.minimum)
 
-    # A point is the nth pixel of its class, which the counts place in one block.
-    random = np.random.default_rng(tool.seed)
-    draws: dict[int, list[tuple[int, np.ndarray]]] = {}
     for code in strata:
-        ends = pixels[:, code].cumsum()
-        ranks = np.sort(random.choice(ends[-1], sizes[code], replace=False))
-        blocks, starts = np.unique(np.searchsorted(ends, ranks, "right"), return_index=True)
-        for block, own in zip(blocks.tolist(), np.split(ranks, starts[1:]), strict=True):
-            draws.setdefault(block, []).append((code, own - ends[block] + pixels[block, code]))
         job.log(f"{legend.text(code)}: {sizes[code]:,} points for {areas[code]:,.0f} m²")
+
+    random = np.random.default_rng(tool.seed)
+    draws = _draw(pixels, sizes, random)
     found = []
     for block in job.track("Drawing", sorted(draws), len(draws)):
         window = windows[block]
@@ -84,6 +79,20 @@ def sample_points(tool: SamplePoints, job: Job) -> dict[str, Any]:
     if len(order) < tool.count:
         job.warn(f"The map has only {len(order):,} pixels, so each of them is a point.")
     return {"COUNT": len(order)}
+
+
+def _draw(
+    pixels: np.ndarray, sizes: np.ndarray, random: np.random.Generator
+) -> dict[int, list[tuple[int, np.ndarray]]]:
+    """By block, each code and which of its pixels there are drawn. ``pixels`` is blocks x codes."""
+    draws: dict[int, list[tuple[int, np.ndarray]]] = {}
+    for code in np.flatnonzero(sizes).tolist():
+        ends = pixels[:, code].cumsum()
+        ranks = np.sort(random.choice(ends[-1], sizes[code], replace=False))
+        blocks, starts = np.unique(np.searchsorted(ends, ranks, "right"), return_index=True)
+        for block, own in zip(blocks.tolist(), np.split(ranks, starts[1:]), strict=True):
+            draws.setdefault(block, []).append((code, own - ends[block] + pixels[block, code]))
+    return draws
 
 
 def allocate(pixels: np.ndarray, count: int, minimum: int) -> np.ndarray:
