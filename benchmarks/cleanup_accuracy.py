@@ -18,6 +18,7 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
+from rasterio.features import rasterize
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 
@@ -215,8 +216,6 @@ def footprint_table(shared: Path, work: Path, tune: bool) -> None:
 
 def squaring_table(shared: Path, work: Path, tune: bool) -> None:
     """Ground that the U-Net has not seen, where the labels are masks."""
-    from rasterio.features import rasterize
-
     cases = list(building_cases(shared, work, tune))
     print(f"\n| {len(cases)} chips | IoU | Squared |")
     for tolerance in (0, 0.5, 1, 1.5, 2) if tune else (0, Regularize.tolerance):

@@ -201,8 +201,9 @@ class Refine(Tool):
     method: str = declare(
         Choice(
             "Method",
-            "auto is crf with an image, and majority without. majority takes the commonest class "
-            "nearby. open removes thin objects, close fills thin gaps, and morphology does both. "
+            "auto is sieve given a smallest area, and else majority, which "
+            "takes the commonest class nearby. "
+            "open removes thin objects, close fills thin gaps, and morphology does both. "
             "sieve removes small regions. superpixels and crf follow the image's edges.",
             default="auto",
             options=(

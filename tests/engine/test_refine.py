@@ -107,7 +107,8 @@ def test_guided_methods_move_an_edge_to_the_image(run, method, image_grid):
     elif image_grid == "other crs":
         place = {"crs": "EPSG:32733", "transform": Affine.translation(0, 1e7) @ ORIGIN}
     assert (
-        run(np.pad(truth[:, 2:], ((0, 0), (0, 2)), "edge"), image, place, method=method) == truth
+        run(np.pad(truth[:, 2:], ((0, 0), (0, 2)), "edge"), image, place, method=method, radius=8)
+        == truth
     ).all()
 
 
@@ -116,7 +117,7 @@ def test_sure_pixels_resist_the_crf(run, tmp_path):
     ids[26:34, 26:34] = 1
     for confidence, kept in ((0.6, False), (1.0, True)):
         sure = write_raster(tmp_path / "sure.tif", np.where(ids, confidence, 0.9))
-        assert run(ids, np.ones_like(ids), confidence=sure).any() == kept
+        assert run(ids, np.ones_like(ids), method="crf", confidence=sure, radius=10).any() == kept
 
 
 def test_the_grid_and_the_legend_are_kept(run, tmp_path):
@@ -131,8 +132,12 @@ def test_refusals(run):
     with pytest.raises(InputError, match="Give IMAGE"):
         run(ids, method="crf")
     with pytest.raises(InputError, match="does not overlap"):
-        run(ids, image, {"transform": Affine.translation(9000, 0) @ ORIGIN})
+        run(ids, image, {"transform": Affine.translation(9000, 0) @ ORIGIN}, method="crf")
     with pytest.raises(InputError, match="32 pixels at most, which is 32 m"):
         run(ids, radius=500)
-    with pytest.raises(InputError, match="Set METHOD to sieve"):
-        run(ids, min_area=5)
+
+
+def test_auto_picks_by_what_is_given(run):
+    _, ids, image = scene()
+    assert (run(ids) == run(ids, method="majority")).all()
+    assert (run(ids, image, min_area=9) == run(ids, method="sieve", min_area=9)).all()

@@ -22,7 +22,10 @@ def traced(codes, block, weights=None, tolerance=None):
     grid = Grid(codes.shape[1], codes.shape[0], Affine.identity(), None)
     weigh = None if weights is None else lambda window: weights[window.toslices()]
     batches = trace(grid, grid.blocks(block), lambda w: codes[w.toslices()], weigh, tolerance)
-    return [np.concatenate(column) for column in zip(*batches, strict=True)]
+    rows = [
+        (each.polygons(grid.transform), each.codes, each.pixels, each.means) for each in batches
+    ]
+    return [np.concatenate(column) for column in zip(*rows, strict=True)]
 
 
 @pytest.mark.parametrize("seed", range(40))

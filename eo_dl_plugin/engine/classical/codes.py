@@ -50,7 +50,8 @@ class Codes:
         if self._scratch is not None:
             return self._scratch.read(1, window=window)
         ids, valid = self.raster.read(window)
-        ids = ids * valid
+        whole = valid.all()
+        ids = ids if whole else ids * valid
         if ids.dtype.itemsize > 2 and not (
             -self.shift < int(ids.min()) <= int(ids.max()) <= _LARGEST_CODE - self.shift
         ):
@@ -58,7 +59,8 @@ class Codes:
                 f"{self.raster.name} holds values from {ids.min()} to {ids.max()}, too far apart "
                 "for class numbers. If one of them marks missing data, set it as nodata."
             )
-        return (ids.astype(self.dtype) + self.shift) * valid
+        codes = np.add(ids, self.shift, dtype=self.dtype, casting="unsafe")
+        return codes if whole else codes * valid
 
     def write(self, window: Window, codes: np.ndarray) -> None:
         """Change what ``read`` gives from now on."""

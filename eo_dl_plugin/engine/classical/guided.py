@@ -21,7 +21,7 @@ COMPACTNESS = 0.5
 
 CRF_ROUNDS = 5
 #: The difference in colour at which neighbours stop pulling together, and the pull's strength.
-COLOR_SCALE, STRENGTH = 0.5, 6.0
+COLOR_SCALE, STRENGTH = 0.5, 12.0
 #: The probability of a pixel's own class where no confidence is given.
 ASSUMED_CONFIDENCE = 0.8
 _PAIRS = 20

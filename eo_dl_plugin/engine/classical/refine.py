@@ -18,8 +18,8 @@ from .guides import confidence_reader, image_reader
 from .sieve import sieve
 
 BLOCK = 1024
-#: In pixels. Each did best on the tuning images of benchmarks/cleanup_accuracy.py.
-DEFAULT_RADII = {"majority": 4, "morphology": 2, "open": 2, "close": 2, "superpixels": 6, "crf": 10}
+#: In pixels, chosen on the tuning images of benchmarks/cleanup_accuracy.py.
+DEFAULT_RADII = {"majority": 3, "morphology": 1, "open": 1, "close": 1, "superpixels": 2, "crf": 8}
 DEFAULT_SIEVE = 100
 LARGEST_RADIUS = 32
 _MOST_CRF_CLASSES = 64
@@ -33,11 +33,15 @@ class _Method(NamedTuple):
 
 
 def refine(tool: Refine, job: Job) -> dict[str, float]:
-    name = tool.method if tool.method != "auto" else "crf" if tool.image else "majority"
-    if name in _GUIDED and not tool.image:
-        raise InputError(f"{name} follows the image's edges. Give IMAGE, or another METHOD.")
-    if tool.min_area is not None and name != "sieve":
-        raise InputError(f"MIN_AREA is for the sieve, not {name}. Set METHOD to sieve.")
+    name = _method_name(tool)
+    unused = {
+        "RADIUS": tool.radius and name == "sieve",
+        "MIN_AREA": tool.min_area and name != "sieve",
+        "IMAGE": tool.image and name not in _GUIDED,
+        "CONFIDENCE": tool.confidence and name not in _GUIDED,
+    }
+    for parameter in filter(unused.get, unused):
+        job.warn(f"{parameter} has no effect on {name}. Choose another METHOD to use it.")
     raster = open_classes(tool.input, job)
     codes = Codes(raster, job, BLOCK)
     if name == "sieve":
@@ -65,6 +69,15 @@ def refine(tool: Refine, job: Job) -> dict[str, float]:
             mapped += int(np.count_nonzero(valid))
     job.log(f"{name} changed {changed:,} of {mapped:,} pixels.")
     return {"CHANGED": changed / max(mapped, 1)}
+
+
+def _method_name(tool: Refine) -> str:
+    name = tool.method
+    if name == "auto":
+        name = "sieve" if tool.min_area is not None else "majority"
+    if name in _GUIDED and not tool.image:
+        raise InputError(f"{name} follows the image's edges. Give IMAGE, or another METHOD.")
+    return name
 
 
 def _check_listed(ids: np.ndarray, writer: RasterWriter, name: str) -> None:

@@ -60,32 +60,29 @@ def merge_groups(geometry: np.ndarray, labels: np.ndarray, shape: str = "union")
 
 
 def _group_class(geometry: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    cells = _shared_cells(geometry, reach.min())
-    first = np.unique(cells, return_index=True)[1]
-    if len(first) > len(geometry) / 2:
-        return _group_near(geometry, reach)
-    # With a long reach every object has many neighbours, so compare whole cells instead.
-    order = np.argsort(cells, kind="stable")
-    bundles = shapely.geometrycollections(geometry[order], indices=cells[order])
-    return _group_near(bundles, reach[first])[cells]
+    if distance := reach.min():
+        counts = shapely.get_num_coordinates(geometry)
+        starts = shapely.get_coordinates(geometry)[np.cumsum(counts) - counts]
+        # Objects that start in one cell of this grid are certain to be close enough.
+        places = np.floor(starts / (distance / 1.5)) @ [1, 1j]
+        _, first, cells = np.unique(places, return_index=True, return_inverse=True)
+        # With a long reach every object has many neighbours, so compare whole cells instead.
+        if len(first) < len(geometry) / 2:
+            from scipy.spatial import KDTree
+
+            order = np.argsort(cells, kind="stable")
+            bundles = shapely.geometrycollections(geometry[order], indices=cells[order])
+            close = KDTree(starts[first]).query_pairs(distance, output_type="ndarray")
+            return _group_near(bundles, reach[first], components(len(first), *close.T))[cells]
+    return _group_near(geometry, reach, np.arange(len(geometry)))
 
 
-def _shared_cells(geometry: np.ndarray, distance: float) -> np.ndarray:
-    """Labels shared by objects that start in one grid cell, too small to hold a wider gap."""
-    if distance <= 0:
-        return np.arange(len(geometry))
-    counts = shapely.get_num_coordinates(geometry)
-    starts = shapely.get_coordinates(geometry)[np.cumsum(counts) - counts]
-    x, y = np.floor(starts / (distance / 1.5)).T
-    return np.unique(x + 1j * y, return_inverse=True)[1]
-
-
-def _group_near(geometry: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _group_near(geometry: np.ndarray, reach: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Join the groups in ``labels`` that come within reach of each other."""
     surroundings = geometry
     if reach.any():
         bounds = shapely.bounds(geometry) + reach[:, None] * [-1, -1, 1, 1]
         surroundings = shapely.linestrings(bounds.reshape(-1, 2, 2))
-    labels = np.arange(len(geometry))
     links, waiting = [np.empty((2, 0), int)], 0
     for i, j in candidate_pairs(shapely.STRtree(geometry), surroundings):
         open_question = (i < j) & (labels[i] != labels[j])
@@ -107,7 +104,7 @@ def _group_near(geometry: np.ndarray, reach: np.ndarray) -> np.ndarray:
 def _union_rows(members: np.ndarray) -> np.ndarray:
     if members.shape[1] == 2:
         return shapely.union(members[:, 0], members[:, 1])
-    return shapely.union_all(members, axis=1)
+    return shapely.disjoint_subset_union_all(members, axis=1)
 
 
 def _in_threads(function: Callable[[np.ndarray], np.ndarray], items: np.ndarray) -> np.ndarray:

@@ -14,12 +14,23 @@ def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def cycles(following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Walk a permutation. Returns the nodes, cycle after cycle, and each cycle's length."""
+    """Walk a permutation. Returns the nodes, cycle after cycle, and each cycle's length.
+
+    Each cycle starts at its lowest node, and they come in the order of those.
+    """
     count = len(following)
-    nodes = np.arange(count)
-    cycle = components(count, nodes, following)
-    heads = np.flatnonzero(np.diff(np.maximum.accumulate(cycle), prepend=-1))
+    ones, rows = np.ones(count), np.arange(count + 1, dtype=np.int32)
+
+    def graph(targets: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((ones, targets.astype(np.int32), rows), shape=(count, count))
+
+    found, cycle = csgraph.connected_components(graph(following), connection="strong")
+    heads = np.full(found, count, np.int32)
+    np.minimum.at(heads, cycle, rows[:-1])
     # Each cycle's last node leads on to the next cycle, so that one search walks them all.
-    path = np.where(following == heads[cycle], np.roll(heads, -1)[cycle], following)
-    links = sparse.csr_array((np.ones(count), path, np.arange(count + 1)), shape=(count, count))
-    return csgraph.breadth_first_order(links, 0, return_predecessors=False), np.bincount(cycle)
+    tails = np.flatnonzero(following == heads[cycle])
+    tails = tails[np.argsort(following[tails])]
+    path = following.copy()
+    path[tails] = np.roll(following[tails], -1)
+    order = csgraph.breadth_first_order(graph(path), 0, return_predecessors=False)
+    return order, np.bincount(cycle)[cycle[tails]]

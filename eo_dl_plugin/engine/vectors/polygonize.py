@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,10 +23,11 @@ from ..imagery.grid import window_box
 from ..imagery.ground import Ground
 from ..job import Job
 from .legend import Legend
-from .tracing import trace
+from .tracing import Regions, trace
 from .writer import VectorWriter
 
 BLOCK = 1024
+_BACKLOG_BYTES = 32 << 20
 
 
 def polygonize(tool: Polygonize, job: Job) -> dict[str, int]:
@@ -79,15 +82,30 @@ def write_polygons(
     fields |= {"confidence": float} if weights else {}
     tolerance = codes.axes / simplify if simplify else None
     ground, legend = Ground(codes.grid.crs), Legend(codes)
+
+    def write(found: Regions) -> None:
+        # What the sieve left has no neighbour to join: it lies alone in nodata.
+        large = found.pixels >= fewest
+        polygons = found.polygons(codes.grid.transform)[large]
+        measured = {"area_m2": ground.areas(polygons), "confidence": found.means[large]}
+        writer.write(polygons, legend.fields(found.codes[large] & 0xFFFFFFFF) | measured)
+
     with VectorWriter(job, destination, codes.grid.crs, "Polygon", fields, legend.style) as writer:
-        for found in trace(codes.grid, codes.windows("Tracing"), read, weights, tolerance):
-            # What the sieve left has no neighbour to join: it lies alone in nodata.
-            large = found.pixels >= fewest
-            polygons = codes.grid.to_map(found.polygons[large])
-            measured = {"area_m2": ground.areas(polygons), "confidence": found.means[large]}
-            writer.write(polygons, legend.fields(found.codes[large] & 0xFFFFFFFF) | measured)
+        _alongside(trace(codes.grid, codes.windows("Tracing"), read, weights, tolerance), write)
     job.log(f"{writer.count:,} polygons.")
     return writer.count
+
+
+def _alongside(batches: Iterator[Regions], write: Callable[[Regions], None]) -> None:
+    """Write in order on a second thread, while this one traces a bounded way ahead."""
+    waiting: deque[tuple[Future[None], int]] = deque()
+    with ThreadPoolExecutor(1) as pool:
+        for found in batches:
+            waiting.append((pool.submit(write, found), found.corners.nbytes + (1 << 19)))
+            while sum(size for _, size in waiting) > _BACKLOG_BYTES:
+                waiting.popleft()[0].result()
+        for task, _ in waiting:
+            task.result()
 
 
 def _wanted(codes: Codes, classes: Sequence[str] | None) -> Reader:
@@ -125,7 +143,7 @@ def _fill_holes(codes: Codes, read: Reader, area: float) -> None:
 
     # A polygon is traced after all its blocks, so painting never touches what is yet to be read.
     for found in trace(codes.grid, codes.windows("Filling holes"), read):
-        rings, owners = shapely.get_rings(found.polygons, return_index=True)
+        rings, owners = shapely.get_rings(found.polygons(Affine.identity()), return_index=True)
         inner = np.diff(owners, prepend=-1) == 0
         holes, fills = shapely.polygons(rings[inner]), found.codes[owners[inner]]
         sizes = shapely.area(holes)

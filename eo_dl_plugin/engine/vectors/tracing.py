@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from affine import Affine
 from rasterio.windows import Window
 
 from ..classical.codes import Reader
@@ -21,17 +22,27 @@ from ..imagery.grid import Grid
 from .graph import components, cycles
 from .simplify import surviving_vertices
 
-# A corner is a row of these. Headings count east, south, west, north; the region is on the right.
+# A corner is a column of these. Headings run east, south, west, north. Its region is on the right.
 _X, _Y, _ARRIVES, _LEAVES, _KEPT, _REGION = range(6)
 
 
 class Regions(NamedTuple):
-    """Polygons in pixel coordinates, with their codes, pixel counts and mean weights."""
+    """Whole regions, numbered from 0, with all their corners and ``_Block.totals``."""
 
-    polygons: np.ndarray
     codes: np.ndarray
-    pixels: np.ndarray
-    means: np.ndarray
+    corners: np.ndarray
+    totals: np.ndarray
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self.totals[:, 0]
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.totals[:, 1] / np.where(self.totals[:, 2], self.totals[:, 2], np.nan)
+
+    def polygons(self, to_map: Affine) -> np.ndarray:
+        return _polygons(self.corners, to_map)
 
 
 @dataclass
@@ -79,9 +90,9 @@ def trace(
         left, left_ids = codes[:, -1], ids[rim[3]]
         whole = (ids == 0) & (block.codes != 0)
         if whole.any():
-            corners = corners[whole[corners[:, _REGION]]]
-            corners[:, _REGION] = (np.cumsum(whole) - 1)[corners[:, _REGION]]
-            yield _regions(corners, block.codes[whole], totals[whole])
+            corners = corners.compress(whole[corners[_REGION]], 1)
+            corners[_REGION] = (np.cumsum(whole) - 1)[corners[_REGION]]
+            yield Regions(block.codes[whole], corners, totals[whole])
         if last_col:
             above, above_ids = below.copy(), below_ids.copy()
             yield from seams.finish(above_ids)
@@ -113,20 +124,27 @@ class _Block(Runs):
         rows, cols = np.divmod(vertices, self.width - 1)
         # The pixel on the right of an edge that leaves the vertex, for each heading.
         around = rows * self.width + cols + np.array([[self.width + 1], [self.width], [0], [1]])
-        values = self.flat[around]
-        edges = values != np.roll(values, 1, 0)
-        x, y = cols + window.col_off, rows + window.row_off
+        values = self.flat.take(around)
+        edges = values != values[[3, 0, 1, 2]]
+        x, y = (cols + window.col_off).astype(np.int32), (rows + window.row_off).astype(np.int32)
         kept = np.ones(len(x), bool)
         if tolerance is not None and len(x):
             kept = surviving_vertices(x, y, edges, window, grid, tolerance)
-        leaves, vertex = np.nonzero(edges & (values != 0))
+        passages = np.flatnonzero((edges & (values != 0)).T)
+        vertex, leaves = passages >> 2, passages & 3
         # Going round the vertex through the region's pixels, the next edge is the one it came by.
-        turn = np.where(
-            edges[(leaves + 1) % 4, vertex], 1, np.where(edges[(leaves + 2) % 4, vertex], 2, 3)
-        )
-        regions = self.region_at(around[leaves, vertex])
-        columns = [x[vertex], y[vertex], (leaves + turn + 2) % 4, leaves, kept[vertex], regions]
-        return np.stack(columns, axis=1, dtype=np.int32, casting="unsafe")
+        turns = np.int8(1) + ~edges[[1, 2, 3, 0]] * (np.int8(1) + ~edges[[2, 3, 0, 1]])
+        at = leaves * len(x) + vertex
+        arrives = (leaves + turns.take(at) + 2) & 3
+        found = [
+            x[vertex],
+            y[vertex],
+            arrives,
+            leaves,
+            kept[vertex],
+            self.region_at(around.take(at)),
+        ]
+        return np.array(found, np.int32)
 
 
 class _Seams:
@@ -145,9 +163,9 @@ class _Seams:
         ids = np.zeros(len(codes), np.int64)
         ids[waiting] = self._next_id + np.arange(len(waiting))
         self._next_id += len(waiting)
-        corners = corners[ids[corners[:, _REGION]] != 0]
-        corners = corners[np.argsort(corners[:, _REGION])]
-        parts = np.split(corners, np.searchsorted(corners[:, _REGION], waiting[1:]))
+        corners = corners.compress((ids != 0)[corners[_REGION]], 1)
+        corners = corners.take(np.argsort(corners[_REGION], kind="stable"), 1)
+        parts = np.split(corners, np.searchsorted(corners[_REGION], waiting[1:]), axis=1)
         for region, part in zip(waiting, parts, strict=False):
             unfinished = _Unfinished(codes[region], [part.copy()], totals[region].copy())
             self._regions[int(ids[region])] = unfinished
@@ -173,43 +191,46 @@ class _Seams:
         finished = [self._regions.pop(each) for each in np.setdiff1d(oldest[1:], frontier).tolist()]
         for start in range(0, len(finished), 4096):
             batch = finished[start : start + 4096]
-            corners = np.concatenate([part for region in batch for part in region.corners])
-            counts = [sum(map(len, region.corners)) for region in batch]
-            corners[:, _REGION] = np.repeat(np.arange(len(batch)), counts)
+            corners = np.concatenate([part for region in batch for part in region.corners], 1)
+            counts = [sum(part.shape[1] for part in region.corners) for region in batch]
+            corners[_REGION] = np.repeat(np.arange(len(batch)), counts)
             codes = np.array([region.code for region in batch])
-            yield _regions(corners, codes, np.array([region.totals for region in batch]))
+            yield Regions(codes, corners, np.array([region.totals for region in batch]))
 
 
-def _regions(corners: np.ndarray, codes: np.ndarray, totals: np.ndarray) -> Regions:
-    """Build regions, numbered from 0, from all their corners."""
+def _polygons(corners: np.ndarray, to_map: Affine) -> np.ndarray:
     # A region's first corner is then its top left one, so its outer ring comes before its holes.
-    corners = corners[np.lexsort((_place(corners[:, _Y], corners[:, _X]), corners[:, _REGION]))]
+    places = corners[_Y].astype(np.int64) << 32 | corners[_X]
+    if (places[1:] < places[:-1]).any():
+        corners = corners.take(np.argsort(places, kind="stable"), 1)
     order, lengths = cycles(_following(corners))
-    owners = corners[order[np.cumsum(lengths) - 1], _REGION]
-    kept = corners[order, _KEPT] != 0
+    owners = corners[_REGION, order[np.cumsum(lengths) - 1]]
     ring = np.repeat(np.arange(len(lengths)), lengths)
-    rings = shapely.linearrings(corners[order[kept], :2].astype(float), indices=ring[kept])
-    means = totals[:, 1] / np.where(totals[:, 2], totals[:, 2], np.nan)
-    return Regions(shapely.polygons(rings, indices=owners), codes, totals[:, 0], means)
+    if not corners[_KEPT].all():
+        kept = corners[_KEPT, order] != 0
+        order, ring = order[kept], ring[kept]
+    points = np.column_stack(to_map @ (corners[_X].take(order), corners[_Y].take(order)))
+    by_owner = np.argsort(owners, kind="stable")
+    rings = shapely.linearrings(points, indices=ring)[by_owner]
+    return shapely.polygons(rings, indices=owners[by_owner])
 
 
 def _following(corners: np.ndarray) -> np.ndarray:
-    """The next corner along each outline."""
-    x, y = corners[:, _X], corners[:, _Y]
-    by_row, by_column = _place(y, x), _place(x, y)
+    """The next corner along each outline, for corners that come row by row."""
+    x, y, arrives, leaves, _, regions = corners
+    # Small keys make the sorts below radix sorts. Those for east and west keep the order as it is.
+    columns = x - x.min() + 1
+    key_type = np.min_scalar_type(4 * int(columns.max()) + 3)
 
     def along_lines(headings: np.ndarray) -> np.ndarray:
-        places = np.where(headings % 2, by_column, by_row)
-        return np.argsort(places | headings.astype(np.int64) << 60)
+        return np.argsort(((headings & 1) * columns * 4 + headings).astype(key_type), kind="stable")
 
     # Edges with one heading never overlap, so their starts and their ends sort alike.
-    following = np.empty(len(corners), int)
-    following[along_lines(corners[:, _LEAVES])] = along_lines(corners[:, _ARRIVES])
+    following = np.empty(len(x), np.int32)
+    following[along_lines(leaves)] = along_lines(arrives)
     # Where a region meets itself at a point, a valid polygon has two rings, not one that touches.
-    pinch = np.flatnonzero((np.diff(by_row) == 0) & (np.diff(corners[:, _REGION]) == 0))
-    following[pinch], following[pinch + 1] = following[pinch + 1], following[pinch]
+    for gap in (1, 2):  # Another region's corner at that point may come between the two.
+        same = (x[gap:] == x[:-gap]) & (y[gap:] == y[:-gap]) & (regions[gap:] == regions[:-gap])
+        pinch = np.flatnonzero(same)
+        following[pinch], following[pinch + gap] = following[pinch + gap], following[pinch]
     return following
-
-
-def _place(line: np.ndarray, position: np.ndarray) -> np.ndarray:
-    return line.astype(np.int64) << 30 | position
