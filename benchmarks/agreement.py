@@ -87,6 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, required=True)
     parser.add_argument("cases", nargs="*", default=["seams", "variants"])
+    parser.add_argument("--only", default="", help="run the variants whose names hold this")
     options = parser.parse_args()
     model = options.shared / "reference-models/unet-buildings.onnx"
     with tempfile.TemporaryDirectory() as scratch:
@@ -105,7 +106,7 @@ def main() -> None:
                 data = source.read(window=Window(256, 256, 1344, 1344))
             place = Affine(0.15, 0, 500_000, 0, -0.15, 5_000_000)
             with rasterio.open(save(folder / "clean.tif", data, place, "EPSG:32633")) as clean:
-                saved_ways(clean, folder, run)
+                saved_ways(clean, folder, run, options.only)
 
 
 def seams(image: Path, folder: Path, run: Any) -> None:
@@ -123,10 +124,12 @@ def seams(image: Path, folder: Path, run: Any) -> None:
             print(f"  cropped by {cut} px: {same.mean():.2%}; from 64 px off the cut, {away:.2%}")
 
 
-def saved_ways(clean: Any, folder: Path, run: Any) -> None:
+def saved_ways(clean: Any, folder: Path, run: Any, only: str) -> None:
     truth = run(Path(clean.name), clean)
     print("| Saved as | Building IoU | Identical |\n|---|---|---|")
     for name, content in variants(clean):
+        if only not in name:
+            continue
         classes = run(save(folder / "variant.tif", *content), clean)
         seen = np.s_[clean.height // 20 if "cloud" in name else 0 :]
         found, wanted = classes[seen] == 1, truth[seen] == 1

@@ -123,6 +123,14 @@ def test_one_stretch_serves_all_and_ignores_cloud_and_collar(tmp_path, shown, fe
     assert np.abs(spoilt - clear)[:, 10:150].max() <= 2
 
 
+def test_the_stretch_keeps_colours_and_does_not_take_a_coast_for_cloud(tmp_path, shown):
+    random = np.random.default_rng(0)
+    scene = random.integers(0, 60, (3, 100, 100)) + np.array([200, 350, 500])[:, None, None]
+    scene[:, :18] = random.integers(700, 2500, (3, 18, 100))
+    values = shown(write_raster(tmp_path / "a.tif", scene.astype(np.uint16)))
+    assert (values[:, 18:].argmax(0) == 2).all() and (values[:, :18] == 255).mean() < 0.05
+
+
 def test_unlike_imagery_is_reported(tmp_path, shown, feedback):
     trained = {"band_means": [90, 100, 85], "band_stds": [40, 40, 40]}
     shown(write_raster(tmp_path / "a.tif", PICTURE), **trained)

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 import rasterio
 import shapely
@@ -48,9 +49,13 @@ def test_a_centre_crop_is_placed_in_the_centre(tmp_path):
     assert (run_segment(image, model, tmp_path)[0] == truth).all()
 
 
-def test_a_coarse_output_is_upsampled(tmp_path):
+@pytest.mark.parametrize("opset", [9, 11, 17])
+def test_a_coarse_output_is_upsampled(tmp_path, opset):
     picture, truth = patchwork(160, 160, cell=40)
     model = brightest_band(tmp_path / "m.onnx", coarse=4, output_fit="upsample")
+    proto = onnx.load(model)
+    proto.opset_import[0].version = opset
+    onnx.save(proto, model)
     classes, _ = run_segment(write_raster(tmp_path / "a.tif", picture), model, tmp_path)
     assert (classes == truth).mean() > 0.998
 

@@ -99,7 +99,7 @@ def _meanings(dataset: Any, names: list[str], product: bool) -> list[str | None]
         named = _landsat_meanings(names, codes)
     if any(named):
         return named
-    if dataset.count in BAND_ORDERS and dataset.dtypes[0] != "uint8":
+    if dataset.count in BAND_ORDERS:
         return [MEANINGS[code] for code in BAND_ORDERS[dataset.count]]
     tags = [meaning_of(tag.name) for tag in dataset.colorinterp]
     tagged = [tag if tag != "gray" or dataset.count <= 2 else None for tag in tags]
@@ -148,6 +148,11 @@ def choose_bands(
             return [usual[meaning] for meaning in meanings if meaning], True
     if len(bands) == len(wanted) and not (by_meaning and any(meanings)):
         return list(bands), True
+    if len(bands) < len(wanted) and not visible:
+        raise InputError(
+            f"The model takes {len(wanted)} bands ({', '.join(wanted)}), and the image has "
+            f"{len(bands)}. Use imagery that has them all, or repeat some in BANDS."
+        )
     listed = ", ".join(f"{band.index} {band.name or band.meaning or ''}".strip() for band in bands)
     raise InputError(
         f"The model takes {len(wanted)} band{'s' * (len(wanted) > 1)} ({', '.join(wanted)}), and "

@@ -53,10 +53,13 @@ class Image:
         if self._picture and all(band.dtype == "uint8" for band in bands):
             return None, None, "Values are used as they are."
         if self._picture:
-            low, high = (limits[self._order] for limits in stretch_limits(self._sample))
-            ranges = dict.fromkeys(f"{a:.5g} to {b:.5g}" for a, b in zip(low, high, strict=True))
-            gain = 255 / (high - low)
-            return gain, -low * gain, f"One stretch to 8 bits for all of it: {', '.join(ranges)}."
+            low, high = stretch_limits(self._sample)
+            gain = np.full(len(bands), 255 / (high - low))
+            return (
+                gain,
+                -low * gain,
+                f"One stretch to 8 bits for all of it: {low:.5g} to {high:.5g}.",
+            )
         scale, offset, shift = np.array([(b.scale, b.offset, b.shift) for b in bands]).T
         text = f"The product's offset of {shift.max():g} is removed. " * bool(shift.any())
         if self._card.values == "raw":

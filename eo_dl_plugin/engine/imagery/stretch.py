@@ -7,34 +7,47 @@ import numpy as np
 # Multipliers with which programs save an 8-bit picture in a wider type.
 _PICTURE_STEPS = (1, 1 / 255, 256, 257)
 _PERCENTILES = (0.5, 99.5)
-_FLAT_SHARE = 0.02
+_COLLAR_SHARE = 0.02
+# More bright pixels than this are cloud only if they are all of one colour. Else they are land.
+_CLOUD_SHARE = 0.1
+_CLOUD_COLOR_SPREAD = 0.05
 
 
-def stretch_limits(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values in each band that become 0 and 255, from a sample of bands x pixels."""
+def stretch_limits(sample: np.ndarray) -> tuple[float, float]:
+    """The values that become 0 and 255, from a sample of bands x pixels.
+
+    All bands share them. A stretch for each band would turn a green forest grey.
+    """
     sample = sample.astype(float)
-    zeros = np.zeros(len(sample))
     if not sample.size:
-        return zeros, zeros + 255
+        return 0, 255
     for step in _PICTURE_STEPS:
         levels = sample / step
         whole = np.abs(levels - np.rint(levels)).max() < 1e-3
         if whole and levels.min() >= 0 and 64 < levels.max() < 255.5:
-            return zeros, zeros + 255 * step
-    low, high = np.percentile(_ground_only(sample), _PERCENTILES, axis=1)
-    if (high - low).min() <= 0:
-        low, high = zeros + min(sample.min(), 0), zeros + sample.max()
-    return low, np.where(high > low, high, low + 1)
+            return 0, 255 * step
+    lows, highs = np.percentile(_without_cloud(_without_collars(sample)), _PERCENTILES, axis=1)
+    low, high = lows.min(), highs.max()
+    if high <= low:
+        low, high = min(sample.min(), 0), sample.max()
+    return low, high if high > low else low + 1
 
 
-def _ground_only(sample: np.ndarray) -> np.ndarray:
-    """Leave out collars, which are flat and extreme, and cloud, which is far brighter."""
+def _without_collars(sample: np.ndarray) -> np.ndarray:
     for extreme in (sample.min(), sample.max()):
         flat = (sample == extreme).all(0)
-        if _FLAT_SHARE < flat.mean() < 1:
+        if _COLLAR_SHARE < flat.mean() < 1:
             sample = sample[:, ~flat]
-    # Cloud is bright in every band, which vegetation and coloured roofs are not.
+    return sample
+
+
+def _without_cloud(sample: np.ndarray) -> np.ndarray:
+    """Cloud is far brighter in every band, which vegetation and coloured roofs are not."""
     brightness = sample.min(0)
     lower, upper = np.percentile(brightness, (25, 75))
-    clear = brightness <= upper + 2 * (upper - lower)
-    return sample[:, clear] if upper > lower else sample
+    bright = brightness > upper + 2 * (upper - lower)
+    if bright.mean() > _CLOUD_SHARE:
+        colors = sample[:, bright] / np.maximum(np.abs(sample[:, bright]).mean(0), 1e-12)
+        if len(sample) == 1 or colors.std(1).max() > _CLOUD_COLOR_SPREAD:
+            return sample
+    return sample[:, ~bright]

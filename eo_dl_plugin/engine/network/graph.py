@@ -11,7 +11,7 @@ import onnx
 
 from ..models.model import Model
 from ..runtimes import REFERENCE
-from .editing import infer_shapes
+from .editing import Editor, infer_shapes
 from .ends import add_ends
 from .free_size import LOCAL, free_size
 from .sparse_head import sparsify_head
@@ -24,6 +24,7 @@ _COMMON = LOCAL | set(
     Reshape Shape Sin Slice Squeeze""".split()  # noqa: SIM905
 )
 _LAYERS = {"Conv", "ConvTranspose", "Concat", "Resize", "DepthToSpace"}
+_FIRST_OPSET_WITH_SIZES = 11
 # Shapes that depend on the data, and quantising at run time, undo what a compiler gains.
 _UNSUITED_TO_COMPILING = {"If", "Loop", "NonMaxSuppression", "NonZero", "DynamicQuantizeLinear"}
 
@@ -40,6 +41,8 @@ class Graph:
     def of(model: Model) -> Graph:
         proto, card = model.graph(), model.card
         proto.ir_version = max(proto.ir_version, 4)  # From 4, a constant need not be an input too.
+        if card.output_fit == "upsample" and Editor(proto, "").opset < _FIRST_OPSET_WITH_SIZES:
+            proto = onnx.version_converter.convert_version(proto, _FIRST_OPSET_WITH_SIZES)
         batched = not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
         stride, depth = None, 1.0
         output: tuple[int, ...] = (0, 0)

@@ -52,7 +52,9 @@ class Traits:
             size = (max(side // align, 1) * align,) * 2
         if overlap is None:
             usual = _OBJECT_OVERLAP if card.task == "detect" else _DENSE_OVERLAP
-            overlap = min(usual, min(size) // 4) if card.overlap is None else card.overlap
+            # A small window cannot afford as much: 96 px of 512 already costs half as long again.
+            share = 1 / 4 if card.task == "detect" or self.stride else 3 / 16
+            overlap = min(usual, int(min(size) * share)) if card.overlap is None else card.overlap
             overlap = min(overlap, min(size) // 2)
         overlap = max(overlap, 2 * self.border)
         if card.task == "detect":
