@@ -54,9 +54,9 @@ def test_figures_equal_sklearn(tmp_path, dtype, step):
         assert [float(row[field] or "nan") for row in table] == approx(values, nan_ok=True)
 
 
-@pytest.mark.parametrize("tolerance", [0, 2, 5])
+@pytest.mark.parametrize("tolerance", [0, 2, 5, 100])
 def test_boundary_f1_has_no_seams(tmp_path, tolerance):
-    true = patches(0, (60, 1100), 11, 17)
+    true = patches(0, (60, 1100), 11, 17 + tolerance // 4)
     mapped = np.where(patches(1, true.shape, 4, 13) == 0, 3, np.roll(true, 3, 1))
     true[20:40, 1010:1040] = 255
     valid = true != 255
@@ -68,7 +68,7 @@ def test_boundary_f1_has_no_seams(tmp_path, tolerance):
         return ndimage.maximum_filter(other, 2 * tolerance + 1)[one].mean()
 
     expected = []
-    for value in range(11):
+    for value in np.unique(true[valid]):
         one, other = outline(mapped, value), outline(true, value)
         expected.append(2 / (1 / near(one, other) + 1 / near(other, one)))
     paths = write_map(tmp_path / "a.tif", mapped), write_map(tmp_path / "b.tif", true, nodata=255)

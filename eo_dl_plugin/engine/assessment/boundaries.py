@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import cv2
 import numpy as np
 
 from .confusion import ratio
@@ -25,18 +24,17 @@ def count_boundaries(
         Counts as side x (all, matched) x 256.
     """
     counts = np.zeros((2, 2, 256), np.int64)
-    outlines = [_outlines(first), _outlines(second)]
-    # Each class gets one bit, so that eight of them are spread in one pass.
-    for start in range(0, len(codes), 8):
-        group = codes[start : start + 8]
-        table = np.zeros(256, np.uint8)
-        table[group] = 1 << np.arange(len(group))
-        bits = [cv2.LUT(outline, table) for outline in outlines]
+    # Masks are packed 64 pixels to a word, with a gap after each row for outlines to spread into.
+    words = (first.shape[1] + reach[1]) // 64 + 1
+    in_core = np.zeros(first.shape, bool)
+    in_core[core] = True
+    valid, in_core = _pack(first > 0, words), _pack(in_core, words)
+    for code in codes.tolist():
+        outlines = [_outline(_pack(side == code, words), valid) for side in (first, second)]
         for side in (0, 1):
-            own = np.ascontiguousarray(bits[side][core])
-            matched = own & _spread(bits[1 - side], reach)[core]
-            for code in group:
-                counts[side, :, code] = [np.count_nonzero(x & table[code]) for x in (own, matched)]
+            own = outlines[side] & in_core
+            matched = own & _spread(outlines[1 - side], reach)
+            counts[side, :, code] = np.bitwise_count(own).sum(), np.bitwise_count(matched).sum()
     return counts
 
 
@@ -47,26 +45,38 @@ def boundary_f1(counts: np.ndarray) -> np.ndarray:
     return np.where(counts[:, 0].any(0), f1, np.nan)
 
 
-def _outlines(codes: np.ndarray) -> np.ndarray:
-    """The codes of the pixels that have another class above, below or beside them."""
-    differs, valid = np.zeros(codes.shape, bool), codes > 0
-    for one, other in (np.s_[1:, :-1], (np.s_[:, 1:], np.s_[:, :-1])):
-        step = (codes[one] != codes[other]) & valid[one] & valid[other]
-        differs[one] |= step
-        differs[other] |= step
-    return codes * differs.view(np.uint8)
+def _pack(mask: np.ndarray, words: int) -> np.ndarray:
+    packed = np.zeros((len(mask), words * 8), np.uint8)
+    packed[:, : -(-mask.shape[1] // 8)] = np.packbits(mask, axis=1, bitorder="little")
+    return packed.view("<u8")
 
 
-def _spread(bits: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
-    """The bitwise or of each pixel's neighbourhood."""
-    for axis, distance in enumerate(reach):
+def _outline(mask: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The pixels that have another class above, below or beside them."""
+    others = valid ^ mask
+    return mask & (_up_and_down(others, 1) | _left_and_right(others, 1))
+
+
+def _spread(mask: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
+    for widen, distance in zip((_up_and_down, _left_and_right), reach, strict=True):
         done = 0
         while done < distance:
-            step = min(done + 1, distance - done)
-            source = bits.swapaxes(0, axis)
-            bits = bits.copy()
-            target = bits.swapaxes(0, axis)
-            target[step:] |= source[:-step]
-            target[:-step] |= source[step:]
+            step = min(done + 1, distance - done, 32)
+            mask = widen(mask, step)
             done += step
-    return bits
+    return mask
+
+
+def _up_and_down(mask: np.ndarray, step: int) -> np.ndarray:
+    wider = mask.copy()
+    wider[step:] |= mask[:-step]
+    wider[:-step] |= mask[step:]
+    return wider
+
+
+def _left_and_right(mask: np.ndarray, step: int) -> np.ndarray:
+    words = mask.ravel()
+    wider = words | words << step | words >> step
+    wider[1:] |= words[:-1] >> (64 - step)
+    wider[:-1] |= words[1:] << (64 - step)
+    return wider.reshape(mask.shape)

@@ -79,8 +79,8 @@ def _score(
         while len(counting) > leave:
             totals[:] = map(np.add, totals, counting.popleft().result())
 
-    # This thread reads while the other counts.
-    with ThreadPoolExecutor(1) as counter:
+    # Counting takes about twice as long as reading, which this thread does.
+    with ThreadPoolExecutor(2) as counter:
         for block in job.track("Scoring", grid.blocks(BLOCK), grid.block_count(BLOCK)):
             window = overlap(grown(block, max(reach) + 1), grid.window)
             if not window or not area.shape.intersects(window_box(block)):
@@ -94,7 +94,7 @@ def _score(
                 counting.append(
                     counter.submit(_count, mapped.read(window), second, core, reach, known)
                 )
-                collect(leave=2)
+                collect(leave=3)
         collect(leave=0)
     counts, outlines, on_training = totals
     counts[0, 0] = 0
