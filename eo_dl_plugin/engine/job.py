@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 from ..tools import Feedback, InputError
 from ..tools.values import split_layer
+from .output_folder import check_replaceable, replace_folder
 
 T = TypeVar("T")
 
@@ -90,13 +91,27 @@ class Job:
         _check_destination(target)
         if publish is None and str(target) in self._inputs:
             raise InputError(f"{target} is an input. Give the output another name.")
+        return self._stage(target, publish or replace_file)
+
+    def stage_folder(self, destination: str) -> Path:
+        """An empty folder that replaces the destination, if that holds only a job's files."""
+        target = Path(destination).resolve()
+        _check_parent(target)
+        if any(Path(source).is_relative_to(target) for source in self._inputs):
+            raise InputError(f"The folder {target} holds an input. Choose a new or empty folder.")
+        check_replaceable(target)
+        staged = self._stage(target, replace_folder)
+        staged.mkdir()
+        return staged
+
+    def _stage(self, target: Path, publish: Callable[[Path, Path], None]) -> Path:
         try:
             staged = self.scratch(target.parent) / target.name
         except OSError as error:
             raise InputError(
                 f"Cannot write in {target.parent}: {error.strerror}. Choose another folder."
             ) from error
-        self._staged.append(lambda: (publish or replace_file)(staged, target))
+        self._staged.append(lambda: publish(staged, target))
         return staged
 
 
@@ -122,6 +137,10 @@ def replace_file(staged: Path, target: Path) -> None:
 def _check_destination(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the output a file name.")
+    _check_parent(path)
+
+
+def _check_parent(path: Path) -> None:
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..tools import Feedback, InputError, Raster, Tool
-from ..tools.parameters import Input, Output
+from ..tools.parameters import FolderOutput, Input, Output
 from .imagery.gdal import gdal_settings
 from .job import Job
 
@@ -21,8 +21,10 @@ def run(tool: Tool, feedback: Feedback) -> dict[str, Any]:
     module, name = tool.function.split(":")
     function = getattr(importlib.import_module(f".{module}", __package__), name)
     outputs = dict(_values(tool, Output))
+    folders = dict(_values(tool, FolderOutput))
+    files = {name: path for name, path in outputs.items() if name not in folders}
     try:
-        with gdal_settings(), Job(feedback, outputs) as job:
+        with gdal_settings(), Job(feedback, files) as job:
             for _, source in _values(tool, Input):
                 job.protect(source)
             results = function(tool, job) or {}

@@ -181,6 +181,17 @@ class ModelList(Input):
 
 
 @dataclass(frozen=True)
+class RasterList(ModelList):
+    """Several rasters, listed as models are. Cleans to a list of ``Raster``."""
+
+    def clean(self, value: Any) -> list[Any]:
+        if isinstance(value, (str, os.PathLike)):
+            value = super().clean(value)
+        items = value if isinstance(value, (list, tuple)) else [value]
+        return [RasterInput(self.label).clean(item) for item in items if item]
+
+
+@dataclass(frozen=True)
 class Output(Parameter):
     """A file that the tool writes. The first extension is the usual one."""
 
@@ -205,6 +216,16 @@ VECTOR_EXTENSIONS = ("gpkg", "shp", "geojson", "fgb", "csv")
 @dataclass(frozen=True)
 class FileOutput(Output):
     pass
+
+
+@dataclass(frozen=True)
+class FolderOutput(Output):
+    """A folder of any name. The extension serves only where a name has to be made up."""
+
+    extensions: tuple[str, ...] = ("dataset",)
+
+    def clean(self, value: Any) -> str:
+        return str(os.fspath(value))
 
 
 @dataclass(frozen=True)

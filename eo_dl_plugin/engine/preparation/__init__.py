@@ -1,0 +1,1 @@
+"""Imagery and layers made ready for labelling and training."""

@@ -1,0 +1,1 @@
+"""Labels, labelled ground and chips, as exports and trainers read them."""
