@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import unicodedata
 from dataclasses import dataclass
 
 BACKGROUND = "background"
@@ -49,4 +50,5 @@ class MapClass:
 
 def name_key(name: object) -> str:
     """A class name as it is compared: case, spaces, hyphens and underscores do not count."""
-    return " ".join(str(name).replace("_", " ").replace("-", " ").casefold().split())
+    text = unicodedata.normalize("NFKC", str(name))
+    return " ".join(text.replace("_", " ").replace("-", " ").casefold().split())

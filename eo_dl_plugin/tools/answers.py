@@ -52,7 +52,7 @@ def observed_ground(label: str) -> LayerInput:
     return LayerInput(
         label,
         "For objects: the image that they were found in, or polygons around the ground that was "
-        "searched. A GeoPackage from detect or classify already knows it.",
+        "searched. A GeoPackage from these tools already knows it.",
         optional=True,
     )
 

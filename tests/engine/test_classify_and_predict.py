@@ -9,7 +9,7 @@ from scene_fixtures import patchwork
 
 from eo_dl_plugin.engine.imagery.grid import apply_affine
 from eo_dl_plugin.engine.imagery.ground import reproject
-from eo_dl_plugin.engine.vectors.layer import read_layer
+from eo_dl_plugin.engine.vectors.layer import read_layer, read_metadata
 from eo_dl_plugin.tools import Classify, InputError, Predict
 
 PICTURE, TRUTH = patchwork(100, 130, cell=32)
@@ -36,10 +36,12 @@ def test_a_grid_covers_the_image(label, batch, augment):
     assert (np.diff(scores, axis=0) <= 0).all() and scores.sum(0) == pytest.approx(1, abs=0.01)
 
 
-def test_cells_of_nodata_are_left_out(label):
+def test_cells_of_nodata_are_left_out(label, tmp_path):
     picture = PICTURE.copy()
     picture[:, :, :64] = 0
     assert label(picture).fields["class_id"].tolist() == TRUTH[::32, 64::32].ravel().tolist()
+    observed = read_metadata(str(tmp_path / "out.gpkg"))["EO_DL_OBSERVED"]
+    assert shapely.from_wkt(observed).area == 100 * 66
 
 
 @pytest.mark.parametrize("model", [{}, {"resolution": 1}])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -42,7 +41,7 @@ class Label(NamedTuple):
     def key(self) -> str:
         if not self.name:
             return str(self.id)
-        return name_key(unicodedata.normalize("NFKC", self.name)).removesuffix("s")
+        return name_key(self.name).removesuffix("s")
 
 
 #: The class of every feature of a layer that has no class field.

@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 from rasterio.features import shapes
 
+from .. import tags
 from ..imagery.raster_file import open_raster
 from ..job import Job
 from ..vectors.layer import Layer, read_metadata
 from .features import in_crs, is_raster, read_polygons
 
-_OBSERVED_TAG = "EO_DL_OBSERVED"
 #: The side, in cells, at which an image's nodata is traced.
 _TRACE_SIZE = 2048
 
@@ -25,7 +25,7 @@ def observed_ground(given: Any, source: Any, source_crs: Any, crs: Any, job: Job
     elif given:
         layer = read_polygons(given, "The observed ground", job)
         parts, parts_crs = layer.geometry, layer.crs
-    elif text := read_metadata(source).get(_OBSERVED_TAG):
+    elif text := read_metadata(source).get(tags.OBSERVED):
         parts, parts_crs = shapely.make_valid(shapely.from_wkt([text])), source_crs
     else:
         return None

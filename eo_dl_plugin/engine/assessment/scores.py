@@ -11,9 +11,8 @@ import shapely
 from ..answers.features import in_crs
 from ..answers.legend import Legend
 from ..answers.observed import merged
+from ..tags import TRAINING_GROUND
 from .estimates import Margins
-
-_TRAINING_TAG = "EO_DL_TRAINING_GROUND"
 
 
 @dataclass
@@ -39,9 +38,9 @@ class MapScores:
 
 def training_ground(tags: dict[str, str], crs: Any) -> Any:
     """The ground that the model behind a result was trained on, in ``crs``, if it says."""
-    if not crs or not tags.get(_TRAINING_TAG):
+    if not crs or not tags.get(TRAINING_GROUND):
         return None
-    parts = shapely.get_parts(shapely.make_valid(shapely.from_wkt(tags[_TRAINING_TAG])))
+    parts = shapely.get_parts(shapely.make_valid(shapely.from_wkt(tags[TRAINING_GROUND])))
     # Ground on the far side of the world may have no place in this CRS, which is no fault.
     return merged(in_crs(parts, "EPSG:4326", crs, None))
 

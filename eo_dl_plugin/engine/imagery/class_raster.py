@@ -36,11 +36,7 @@ class ClassRaster:
         self._job = job
         if len(file.bands) != 1:
             raise self._refusal(f"has {len(file.bands)} bands")
-        band = file.bands[0]
-        if band.nodata is not None and "int" in band.dtype and float(band.nodata).is_integer():
-            # Against a float, every pixel would be converted to one to be compared.
-            file.bands = [replace(band, nodata=int(band.nodata))]
-        self._band = band.index
+        self._band = file.bands[0].index
         self.names, self._colors = _legend(file.dataset, self._band)
         if not self.names:
             self._refuse_imagery()

@@ -8,14 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...tools import InputError, Raster
+from .. import tags
 from ..job import Job
 from .bands import Band
 from .grid import PHOTO_TRANSFORM, Grid
 from .mosaic import Mosaic
 from .raster_file import RasterFile
 
-#: The tags with which a result names the tool and the input that made it.
-TOOL_TAG, INPUT_TAG = "EO_DL_TOOL", "EO_DL_INPUT"
 EXTENSIONS = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".bmp", ".webp", ".ntf"}
 
 
@@ -61,10 +60,12 @@ class Folder:
             self.skip(raster.source, error)
         self._job.protect(raster.source)
 
-    def _is_result(self, tags: dict[str, str]) -> bool:
+    def _is_result(self, made_by: dict[str, str]) -> bool:
         """A sharpened image is imagery too, unless it was made from this very folder."""
-        tool = tags.get(TOOL_TAG)
-        return tool is not None and (tool != "predict" or tags.get(INPUT_TAG) == self._path.name)
+        tool = made_by.get(tags.TOOL)
+        return tool is not None and (
+            tool != "predict" or made_by.get(tags.INPUT) == self._path.name
+        )
 
     def _make_mosaic(self) -> Mosaic:
         kinds = [_kind(grid, bands) for _, grid, bands in self._tiles]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -162,11 +162,11 @@ class RasterFile(Source):
             ranges = self._nodata.get(index)
             if not ranges:
                 continue
-            missing = np.any([(values >= low) & (values <= high) for low, high in ranges], axis=0)
+            missing = reduce(np.logical_or, (_within(values, *each) for each in ranges))
             if all(high < 0 or low > 255 for low, high in ranges):
                 valid &= ~missing
             votes.append(missing)
-        return valid & ~np.all(votes, axis=0) if votes else valid
+        return valid & ~reduce(np.logical_and, votes) if votes else valid
 
     def _read(
         self,
@@ -222,6 +222,13 @@ def open_raster(value: RasterLike, job: Job) -> RasterFile:
     for path in source_files(file.dataset):
         job.protect(path)
     return file
+
+
+def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    if low != high:
+        return (values >= low) & (values <= high)
+    # Against a float, every integer pixel would first be converted to one.
+    return values == (int(low) if values.dtype.kind != "f" and float(low).is_integer() else low)
 
 
 def _open(raster: Raster) -> Any:

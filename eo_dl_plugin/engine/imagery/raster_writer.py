@@ -122,7 +122,8 @@ class RasterWriter:
             with self.dataset:
                 self._build_overviews()
             self._check_whole()
-            if self._classes:
+            # An Imagine file numbers a table's rows itself, which would misplace the names.
+            if self._classes and self._staged.suffix.lower() != ".img":
                 _write_attribute_table(self.path, self._classes)
             if self._driver:
                 rasterio.shutil.copy(self.path, self._staged, self._driver[0], **self._driver[1])

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 
 from ...tools import InputError
 from ...tools.inference import Classify
+from .. import tags
 from ..imagery.filling import cut_mirrored, resize
 from ..imagery.grid import overlap, window_box
 from ..job import Job
@@ -44,13 +45,17 @@ def classify(tool: Classify, job: Job) -> dict[str, Any]:
         layers = (
             _label_grid(tool, scene) if features is None else _label_features(tool, scene, features)
         )
-        style, labelled = Style(ensemble.card.classes), 0
+        style, labelled, seen = Style(ensemble.card.classes), 0, []
         for layer in layers:
-            batch.write(scene, tool.output, layer, geometry_type(layer), style)
+            writer = batch.write(scene, tool.output, layer, geometry_type(layer), style)
+            if features is None and not scene.photo:
+                seen.append(shapely.coverage_union_all(layer.geometry).simplify(0))
             labelled += int(np.isfinite(layer.fields["score"]).sum())
         if not labelled and (features is None or len(features)):
             what = "No cell" if features is None else "None of FEATURES"
             raise InputError(f"{what} lies on valid pixels in the area. Check the layers' CRSs.")
+        if seen:
+            writer.metadata[tags.OBSERVED] = shapely.union_all(seen).wkt
         counts.append(labelled)
 
     results = batch.run(ensemble, work)

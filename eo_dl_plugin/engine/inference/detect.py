@@ -12,6 +12,7 @@ import shapely
 from ...tools import InputError
 from ...tools.inference import Detect
 from ..classes import name_key
+from ..imagery.observed import Observed
 from ..job import Job
 from ..models.card import Card
 from ..network.traits import SPARSE_FLOOR
@@ -26,7 +27,6 @@ from .objects.aggregation import Aggregator
 from .objects.finder import Finder, lowest_score
 from .objects.objects import Objects, squared
 from .objects.seams import SeamMerger
-from .observed import Observed
 from .scene import Scene
 
 _USUAL_CONFIDENCE = 0.25
@@ -65,7 +65,7 @@ def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -
         kind = "Point" if tool.points else "MultiPolygon" if outlines else "Polygon"
         return batch.write(scene, tool.output, layer, kind, style)
 
-    observed, final, waiting = Observed(scene), [], 0
+    observed, final, waiting = Observed(scene.grid), [], 0
     # An object in the area may be seen best, or in part, by a window beside it.
     margin = max(scene.ensemble.members[0].rule.size) // 4
     for tile, valid, found in scene.map_tiles(finder.find, margin):
@@ -76,7 +76,9 @@ def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -
         if waiting > _BATCH:
             write(final)
             final, waiting = [], 0
-    write([*final, merger.finish()]).metadata.update(observed.tags())
+    writer = write([*final, merger.finish()])
+    if not scene.photo:
+        writer.metadata.update(observed.tag(scene.area.shape))
     if finder.overflowed:
         scene.job.warn(
             "The model reached its cap on objects even on tiny windows. Raise CONFIDENCE."

@@ -13,9 +13,9 @@ from rasterio.windows import Window
 from ...tools import InputError, Raster
 from ...tools.inference import ModelTool
 from ...tools.parameters import Input, Output
+from .. import tags
 from ..imagery.area import Area
 from ..imagery.filling import cut_mirrored, mirror_gaps
-from ..imagery.folder import INPUT_TAG, TOOL_TAG
 from ..imagery.frame import Frame
 from ..imagery.grid import overlap, slices
 from ..imagery.image import Image
@@ -117,15 +117,15 @@ class Scene:
         }
         networks = [member.network for member in self.ensemble.members]
         source = Raster.of(self.tool.input).source.partition("?")[0]
-        tags = {
-            TOOL_TAG: self.tool.id(),
-            INPUT_TAG: PurePath(source).name,
-            "EO_DL_MODEL": ", ".join(network.model.path.name for network in networks),
-            "EO_DL_SETTINGS": json.dumps({k: v for k, v in settings.items() if v is not None}),
+        made_by = {
+            tags.TOOL: self.tool.id(),
+            tags.INPUT: PurePath(source).name,
+            tags.MODEL: ", ".join(network.model.path.name for network in networks),
+            tags.SETTINGS: json.dumps({k: v for k, v in settings.items() if v is not None}),
         }
         if ground := self.ensemble.card.training_ground:
-            tags["EO_DL_TRAINING_GROUND"] = ground
-        return tags
+            made_by[tags.TRAINING_GROUND] = ground
+        return made_by
 
     def _plan(self, margin: int) -> Plan:
         plan = Plan(self.shape, self.ensemble.members[0].rule, self.area.window)

@@ -46,7 +46,7 @@ def aggregate(tool: Aggregate, job: Job) -> dict[str, int]:
         layer.fields = {name: values for name, values in layer.fields.items() if name in kept}
         merged = _merge(layer, labels, scores, tool.method)
     job.progress("Merging", 0.7)
-    write_layer(job, tool.output, merged, _style(merged, class_field))
+    write_layer(job, tool.output, merged, _style(merged, class_field), made_from=tool.input)
     job.log(f"{len(layer):,} objects became {len(merged):,}.")
     return {"COUNT": len(merged)}
 
@@ -66,7 +66,13 @@ def regularize(tool: Regularize, job: Job) -> dict[str, int]:
         areas = ground.areas(fitted)
         layer.fields["area_m2"] = np.where(squared, areas, ground.areas(repaired))
     layer = layer.with_fields({"squared": squared.astype(np.int32)})
-    write_layer(job, tool.output, layer, _style(layer, _field(layer, None, ("class",))))
+    write_layer(
+        job,
+        tool.output,
+        layer,
+        _style(layer, _field(layer, None, ("class",))),
+        made_from=tool.input,
+    )
     job.log(f"{squared.sum():,} of {len(layer):,} footprints were squared.")
     return {"SQUARED": squared.sum(), "UNCHANGED": (~squared).sum()}
 

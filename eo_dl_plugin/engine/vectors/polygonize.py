@@ -14,6 +14,7 @@ from rasterio.windows import Window
 
 from ...tools import InputError, Polygonize
 from ...tools.values import RasterLike
+from .. import tags
 from ..classes import name_key
 from ..classical.codes import Codes, Reader
 from ..classical.guides import confidence_reader
@@ -21,6 +22,7 @@ from ..classical.sieve import sieve
 from ..imagery.class_raster import ClassRaster, open_classes
 from ..imagery.grid import window_box
 from ..imagery.ground import Ground
+from ..imagery.observed import Observed
 from ..job import Job
 from .legend import Legend
 from .tracing import Regions, trace
@@ -64,7 +66,8 @@ def write_polygons(
     The options are those of the ``polygonize`` tool, with ``lines`` for its ``OUTPUT_LINES``.
     """
     codes = Codes(open_classes(raster_path, job), job, BLOCK)
-    read = _wanted(codes, classes)
+    observed = Observed(codes.grid)
+    read = _wanted(codes, classes, observed)
     weights = confidence_reader(confidence, codes.grid, job) if confidence else None
     sieve(codes, min_area)
     if fill_holes:
@@ -92,6 +95,7 @@ def write_polygons(
 
     with VectorWriter(job, destination, codes.grid.crs, "Polygon", fields, legend.style) as writer:
         _alongside(trace(codes.grid, codes.windows("Tracing"), read, weights, tolerance), write)
+        writer.metadata = tags.ours(codes.raster.file.dataset.tags()) | observed.tag()
     job.log(f"{writer.count:,} polygons.")
     return writer.count
 
@@ -108,18 +112,19 @@ def _alongside(batches: Iterator[Regions], write: Callable[[Regions], None]) -> 
             task.result()
 
 
-def _wanted(codes: Codes, classes: Sequence[str] | None) -> Reader:
-    """A reader that gives 0 for the classes that get no polygons."""
+def _wanted(codes: Codes, classes: Sequence[str] | None, observed: Observed) -> Reader:
+    """A reader that gives 0 for the classes that get no polygons, and notes what is not nodata."""
     raster = codes.raster
-    if classes:
-        chosen = [_class_id(raster, word) + codes.shift for word in classes]
-        return lambda window: (values := codes.read(window)) * np.isin(values, chosen, kind="sort")
+    chosen = [_class_id(raster, word) + codes.shift for word in classes or ()]
     background = [
         each + codes.shift for each in raster.names if raster.describe(each).is_background
     ]
 
     def read(window: Window) -> np.ndarray:
         values = codes.read(window)
+        observed.add(window, values != 0)
+        if chosen:
+            return values * np.isin(values, chosen, kind="sort")
         for code in background:
             values *= values != code
         return values

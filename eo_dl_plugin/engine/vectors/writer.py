@@ -17,8 +17,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from ...tools import InputError
 from ...tools.values import split_layer
+from .. import tags
 from ..job import Job, replace_file
-from .layer import Layer
+from .layer import Layer, read_metadata
 from .style import Style
 
 _BATCH_BYTES = 16 << 20
@@ -198,11 +199,17 @@ class VectorWriter:
             ) from error
 
 
-def write_layer(job: Job, destination: str, layer: Layer, style: Style | None = None) -> None:
-    """Write a whole layer, with the narrowest geometry type that holds all its shapes."""
+def write_layer(
+    job: Job, destination: str, layer: Layer, style: Style | None = None, made_from: str = ""
+) -> None:
+    """Write a whole layer, with the narrowest geometry type that holds all its shapes.
+
+    It inherits the tags of the layer ``made_from``, which must be in the same CRS.
+    """
     fields = {name: values.dtype for name, values in layer.fields.items()}
     with VectorWriter(job, destination, layer.crs, geometry_type(layer), fields, style) as writer:
         writer.write(layer.geometry, layer.fields)
+        writer.metadata = tags.ours(read_metadata(made_from))
 
 
 def geometry_type(layer: Layer) -> str:

@@ -8,17 +8,16 @@ from affine import Affine
 from rasterio.features import shapes
 from rasterio.windows import Window
 
-from ..imagery.grid import window_box
-from .scene import Scene
+from .. import tags
+from .grid import Grid, window_box
 
-OBSERVED_TAG = "EO_DL_OBSERVED"
 # The edge of nodata is traced in cells of this many pixels.
 _CELL = 8
 
 
 class Observed:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
         self._parts: list[shapely.Geometry] = []
 
     def add(self, window: Window, valid: np.ndarray) -> None:
@@ -34,8 +33,8 @@ class Observed:
         if len(self._parts) > 256:
             self._parts = [shapely.union_all(self._parts).simplify(0)]
 
-    def tags(self) -> dict[str, str]:
-        if self._scene.photo:
-            return {}
-        seen = shapely.union_all(self._parts).simplify(0).intersection(self._scene.area.shape)
-        return {OBSERVED_TAG: self._scene.grid.to_map(seen.buffer(0)).wkt}
+    def tag(self, within: shapely.Geometry | None = None) -> dict[str, str]:
+        """``within`` is an exact limit in pixels, which the cells would overstate."""
+        seen = shapely.union_all(self._parts).simplify(0)
+        seen = seen if within is None else seen.intersection(within)
+        return {tags.OBSERVED: self._grid.to_map(seen.buffer(0)).wkt}
