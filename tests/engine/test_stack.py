@@ -161,6 +161,13 @@ def test_histogram_matching_undoes_a_curve(tmp_path, stack, rgb):
     assert np.abs(np.array([bands["red"], bands["green"], bands["blue"]]) - truth).max() <= 1
 
 
+def test_indices_do_not_mix_units(tmp_path, stack, rgb):
+    red = write_raster(tmp_path / "red.tif", np.full((9, 9), 0.05, np.float32))
+    nir = write_raster(tmp_path / "nir.tif", np.full((9, 9), 2000, np.uint16))
+    bands = stack(red, extra=[nir], reference=rgb, indices="ndvi")
+    assert bands["red"].min() > 1 and bands["ndvi"] == pytest.approx(0.6)
+
+
 def test_extent_and_resolution(stack, rgb):
     bands = stack(rgb, resolution=2, extent="500010,500030,4999970,4999980")
     assert bands["red"].shape == (5, 10)

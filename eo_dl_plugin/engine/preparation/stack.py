@@ -75,30 +75,37 @@ class Recipe:
         self._readers = [LayerReader(layer, self.grid) for layer in layers]
         self.channels = self._named([each for layer in layers for each in layer.channels])
         self._changes: list[tuple[int, Callable[[np.ndarray], np.ndarray]]] = []
-        if tool.reference:
-            self._match(self._open(tool.reference))
+        self._indices = {name.lower(): self._pair(name.lower()) for name in tool.indices or ()}
+        self._units = [_physical_scale(each) for each in self.channels]
         if tool.decibels != "none":
             self._to_decibels()
-        self._indices = {name.lower(): self._pair(name.lower()) for name in tool.indices or ()}
+        if tool.reference:
+            self._match(self._open(tool.reference))
         self._heights = self._height_readers()
         added = [*self._indices, *["ndsm"] * bool(self._heights)]
         self.names = [each.name for each in self.channels] + added
         dtype = np.result_type(*(each.dtype for each in self.channels))
         self.dtype = dtype if dtype.itemsize <= 2 and not added else np.dtype("float32")
-        self.scales = [self._scale(each) for each in self.channels] + [1.0] * len(added)
+        floats = self.dtype.kind == "f"
+        scales = [_physical_scale(each) if floats else each.scale for each in self.channels]
+        self.scales = scales + [1.0] * len(added)
 
     def read(self, window: Window) -> np.ndarray:
         bands = [band for reader in self._readers for band in reader.read(window)]
-        for number, change in self._changes:
-            bands[number] = change(bands[number])
         for pair in self._indices.values():
             # Dark water can have a reflectance just under zero, which would flip the sign.
-            one, other = (np.maximum(bands[n], 0) * self.channels[n].scale for n in pair)
+            one, other = (np.maximum(bands[n], 0) * self._units[n] for n in pair)
             bands.append((one - other) / np.maximum(one + other, 1e-30))
         if self._heights:
             top, ground = (r.read(window)[0] * r.layer.channels[0].scale for r in self._heights)
             bands.append(np.maximum(top - ground, 0))
-        return np.stack(bands, dtype=np.float32)
+        return np.stack(self._changed(bands), dtype=np.float32)
+
+    def _changed(self, bands: list[np.ndarray]) -> list[np.ndarray]:
+        for number, change in self._changes:
+            if number < len(bands):
+                bands[number] = change(bands[number])
+        return bands
 
     def _open(self, value: Any) -> Layer:
         layer = open_layer(value, self._job)
@@ -109,12 +116,6 @@ class Recipe:
         if len(names) != len(channels):
             raise InputError(f"NAMES lists {len(names)} names for {len(channels)} bands.")
         return with_names(channels, names)
-
-    def _scale(self, channel: Channel) -> float:
-        """Models take unscaled 16-bit counts for reflectance. In floats, that has to be stated."""
-        counts = channel.dtype in ("uint16", "int16") and channel.scale == 1
-        optical = meaning_of(channel.name, False) is not None
-        return REFLECTANCE if counts and optical and self.dtype.kind == "f" else channel.scale
 
     def _pair(self, index: str) -> list[int]:
         if index not in INDICES:
@@ -160,10 +161,12 @@ class Recipe:
             raise InputError(
                 f"REFERENCE has none of the image's bands, only {', '.join(theirs)}. Check NAMES."
             )
-        sample = self._readers[0].sample()
+        sample = self._changed(list(self._readers[0].sample()))
         wanted = LayerReader(reference, reference.channels[0].source.grid).sample()
         for number, other in pairs.items():
-            levels, runs = np.unique(np.quantile(sample[number], _QUANTILES), return_inverse=True)
+            levels, runs = np.unique(
+                np.nanquantile(sample[number], _QUANTILES), return_inverse=True
+            )
             targets = np.bincount(runs, np.quantile(wanted[other], _QUANTILES)) / np.bincount(runs)
             self._changes.append((number, partial(_remap, levels, targets)))
             like = reference.channels[other]
@@ -175,6 +178,12 @@ def _grid_of(layer: Layer, tool: Stack) -> Grid:
     finest = max((each.source for each in layer.channels), key=lambda source: source.grid.width)
     grid = Frame(finest, tool.resolution).native
     return grid.part(Area(grid, extent=tool.extent).window)
+
+
+def _physical_scale(channel: Channel) -> float:
+    """Models take unscaled 16-bit counts for reflectance. In floats, that has to be stated."""
+    counts = channel.dtype in ("uint16", "int16") and channel.scale == 1
+    return REFLECTANCE if counts and meaning_of(channel.name, False) else channel.scale
 
 
 def _decibels(scale: float, factor: int, values: np.ndarray) -> np.ndarray:
