@@ -122,7 +122,10 @@ def _setting(name: str, parameter: kinds.Parameter, tool: type[Tool]) -> Any:
         return core.QgsProcessingParameterEnum(name, options=options, usesStaticStrings=True)
     if isinstance(parameter, kinds.ExtentInput):
         return core.QgsProcessingParameterExtent(name)
-    if isinstance(parameter, kinds.FieldName) and parameter.parent in tool.parameters():
+    # QGIS's list of fields crashes the desktop when its layer is a raster, so that case is text.
+    if isinstance(parameter, kinds.FieldName) and isinstance(
+        tool.parameters().get(parameter.parent), kinds.VectorInput
+    ):
         types = Qgis.ProcessingFieldParameterDataType
         return core.QgsProcessingParameterField(
             name,

@@ -31,7 +31,7 @@ from .run import Run
 
 #: The engine writes these itself, with the style, the other layers and safe spreadsheet text.
 _ENGINE_FORMATS = (".gpkg", ".shp", ".csv")
-_DATABASES = ("postgis:", "postgres:", "oracle:", "mssql:", "hana:", "spatialite:")
+_DATABASES = ("postgres:", "oracle:", "mssql:", "hana:", "spatialite:")
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
@@ -206,6 +206,8 @@ def _vector_destination(
 ) -> Destination:
     if target == QgsProcessing.TEMPORARY_OUTPUT:
         return Sink(run, name, request, f"memory:{request.destinationName}")
+    if target.startswith("postgis:"):  # QGIS writes to this older form, but cannot load from it.
+        target = target.replace("postgis:", "postgres://", 1)
     file = _file_of(target)
     if file is None:
         _protect_tables(name, target, inputs)

@@ -22,7 +22,7 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QImage
 
 from ..tools import InputError
-from .rasters import MARGIN, TIFF_OPTIONS, metres_per_unit, misses
+from .rasters import TIFF_OPTIONS, Region, metres_per_unit, misses
 from .run import Run
 
 MAX_TILES = 100_000
@@ -76,8 +76,9 @@ class Lattice:
             y - (block.top - grow) * self.height,
         )
 
-    def cover(self, box: QgsRectangle) -> Block:
-        """The whole tiles under a box and its margin, cut to the layer."""
+    def cover(self, region: Region) -> Block:
+        """The whole tiles under a region's rectangle and margin, cut to the layer."""
+        box = region.shape.boundingBox().buffered(region.margin * self.width)
         x, y = self.extent.xMinimum(), self.extent.yMaximum()
         left, right = _span(box.xMinimum() - x, box.xMaximum() - x, self.extent.width(), self.width)
         top, bottom = _span(
@@ -87,25 +88,25 @@ class Lattice:
 
 
 def _span(start: float, end: float, length: float, pixel: float) -> tuple[int, int]:
-    first = math.floor((start / pixel - MARGIN) / _TILE) * _TILE
-    last = math.ceil((end / pixel + MARGIN) / _TILE) * _TILE
+    first = math.floor(start / pixel / _TILE) * _TILE
+    last = math.ceil(end / pixel / _TILE) * _TILE
     return max(first, 0), min(last, round(length / pixel))
 
 
 def fetch(
-    run: Run, layer: QgsRasterLayer, region: QgsGeometry | None, metres: float | None, path: Path
+    run: Run, layer: QgsRasterLayer, region: Region | None, metres: float | None, path: Path
 ) -> None:
     """``metres`` is the pixel size wanted of a layer that has none of its own."""
     provider = layer.dataProvider().clone()
     if region is None and metres:
         raise InputError(f"{layer.name()} is a map service. Give AREA or EXTENT to say where.")
-    region = QgsGeometry.fromRect(provider.extent()) if region is None else region
-    if region.isEmpty() or not region.intersects(provider.extent()):
+    region = region or Region(QgsGeometry.fromRect(provider.extent()))
+    if region.shape.isEmpty() or not region.shape.intersects(provider.extent()):
         raise misses(layer)
-    lattice = _lattice(run, layer, provider, region, metres)
-    whole = lattice.cover(region.boundingBox())
+    lattice = _lattice(run, layer, provider, region.shape, metres)
+    whole = lattice.cover(region)
     if provider.dataType(1) not in _PICTURES:  # With no alpha band, a gap would read as zeros.
-        region = QgsGeometry.fromRect(lattice.box(whole))
+        region = Region(QgsGeometry.fromRect(lattice.box(whole)))
     blocks = _plan(layer, lattice, whole, region, limited=bool(metres))
     try:
         _write(run, layer, _at_one_zoom(provider, lattice.width), lattice, whole, blocks, path)
@@ -152,7 +153,7 @@ def _at_one_zoom(provider: Any, pixel: float) -> Any:
 
 
 def _plan(
-    layer: QgsRasterLayer, lattice: Lattice, whole: Block, region: QgsGeometry, limited: bool
+    layer: QgsRasterLayer, lattice: Lattice, whole: Block, region: Region, limited: bool
 ) -> list[Block]:
     too_large = InputError(
         f"That is more of {layer.name()} than one run fetches: {MAX_TILES:,} tiles, or "
@@ -160,10 +161,10 @@ def _plan(
     )
     if limited and max(whole.size) > MAX_SIDE:
         raise too_large
-    shape = QgsGeometry.createGeometryEngine(region.constGet())
+    shape = QgsGeometry.createGeometryEngine(region.shape.constGet())
     shape.prepareGeometry()
     blocks, pixels = [], 0
-    for block in _needed(lattice, whole, shape):
+    for block in _needed(lattice, whole, shape, region.margin):
         blocks.append(block)
         pixels += math.prod(block.size)
         if limited and pixels > MAX_TILES * _TILE**2:
@@ -171,16 +172,16 @@ def _plan(
     return blocks
 
 
-def _needed(lattice: Lattice, block: Block, shape: Any) -> Iterator[Block]:
+def _needed(lattice: Lattice, block: Block, shape: Any, margin: int) -> Iterator[Block]:
     """The tiles that the shape or its margin touches, joined into blocks where they all are."""
-    reach = QgsGeometry.fromRect(lattice.box(block, MARGIN))
+    reach = QgsGeometry.fromRect(lattice.box(block, margin))
     if not shape.intersects(reach.constGet()):
         return
     side = max(block.size)
     if side <= _TILE or (side <= _BLOCK and shape.contains(reach.constGet())):
         yield block
         return
-    parts = [part for half in block.halves() for part in _needed(lattice, half, shape)]
+    parts = [part for half in block.halves() for part in _needed(lattice, half, shape, margin)]
     full = sum(math.prod(part.size) for part in parts) == math.prod(block.size)
     yield from [block] if full and side <= _BLOCK else parts
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ from .definitions import folder_name, is_folder
 from .fetch import fetch
 from .run import Run, crs_text
 
-#: Parameters that say where a tool works, in the order in which they are looked for.
-_PLACES = ("features", "area")
+#: The parameters that say where a tool works, with the pixels that a model sees around each.
+_MARGINS = {"features": 256, "area": 64}
 
 
 class Inputs:
@@ -134,25 +135,24 @@ class Inputs:
         if layer.providerType() == "gdal":
             rasters.translate(layer, region, path, self._run.reporter)
         else:
-            sized = layer.dataProvider().xSize() > 0
-            metres = None if sized else self._resolution(layer, field, engine)
+            metres = None if _has_size(layer) else self._resolution(layer, field, engine)
             fetch(self._run, layer, region, metres, path)
         return replace(raster, source=str(path), open_options={})
 
-    def _region(self, layer: QgsRasterLayer, field: str) -> QgsGeometry | None:
-        """The ground that the run needs of a raster, in its CRS. ``None`` is all of it."""
-        places = [self._sources[name] for name in _PLACES if name in self._sources]
+    def _region(self, layer: QgsRasterLayer, field: str) -> rasters.Region | None:
+        """``None`` is all of the raster."""
+        places = [self._sources[name] for name in _MARGINS if name in self._sources]
         shapes = [features.footprint(self._run, source, layer.crs()) for source in places]
         if extent := self.settings.get("extent"):
             box = QgsRectangle(extent.xmin, extent.ymin, extent.xmax, extent.ymax)
             shapes.append(features.box_in(self._run, box, self.crs, layer.crs()))
-        if not shapes and field != "input" and "input" in self.layers:
+        if not shapes and field != "input" and self.is_raster("input") and not _has_size(layer):
             box = self.layers["input"].extent()
             shapes.append(features.box_in(self._run, box, self.crs, layer.crs()))
-        region = shapes[0] if shapes else None
-        for shape in shapes[1:]:
-            region = shape.intersection(region)
-        return region
+        if not shapes:
+            return None
+        margin = _MARGINS["features" if "features" in self._sources else "area"]
+        return rasters.Region(reduce(QgsGeometry.intersection, shapes), margin)
 
     def _resolution(self, layer: QgsRasterLayer, field: str, engine: Engine) -> float:
         """The pixel size in ground metres at which to read a map service."""
@@ -163,7 +163,7 @@ class Inputs:
         main = self.layers.get("input")
         if not metres and field != "input" and self.is_raster("input") and main is not None:
             unit = rasters.metres_per_unit(self._run, main.crs(), main.extent().center())
-            metres = main.rasterUnitsPerPixelY() * unit if main.width() else None
+            metres = main.rasterUnitsPerPixelY() * unit if _has_size(main) else None
         if metres:
             return float(metres)
         remedy = (
@@ -177,3 +177,8 @@ class Inputs:
         path = self._run.scratch / f"{field}.{extension}"
         self._run.reporter.aliases[str(path)] = shown_as
         return path
+
+
+def _has_size(layer: QgsRasterLayer) -> bool:
+    """A map service has no pixels of its own."""
+    return bool(layer.dataProvider().xSize() > 0)

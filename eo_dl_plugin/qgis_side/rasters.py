@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from qgis.core import (
     QgsPointXY,
     QgsProviderRegistry,
     QgsRasterLayer,
-    QgsRectangle,
     QgsUnitTypes,
 )
 
@@ -25,9 +25,15 @@ from ..tools import InputError, Raster
 from .reporter import Reporter
 from .run import Run, crs_text
 
-#: Pixels read around the wanted ground, so that a model sees what lies beside its edge.
-MARGIN = 64
 TIFF_OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER", "SPARSE_OK=YES"]
+
+
+@dataclass(frozen=True)
+class Region:
+    """The ground that a run needs of a raster, in its CRS, and the pixels to read around that."""
+
+    shape: QgsGeometry
+    margin: int = 0
 
 
 def describe(layer: QgsRasterLayer) -> Raster:
@@ -52,9 +58,7 @@ def is_plain_gdal(layer: QgsRasterLayer) -> bool:
     return layer.providerType() == "gdal" and not secret
 
 
-def translate(
-    layer: QgsRasterLayer, region: QgsGeometry | None, path: Path, reporter: Reporter
-) -> None:
+def translate(layer: QgsRasterLayer, region: Region | None, path: Path, reporter: Reporter) -> None:
     """Copy the part under ``region`` to a GeoTIFF, with its masks, palette and band meanings."""
 
     def progress(fraction: float, *_: object) -> bool:
@@ -98,20 +102,20 @@ def metres_per_unit(run: Run, crs: QgsCoordinateReferenceSystem, at: QgsPointXY)
         raise InputError(f"The area lies outside {crs.authid()}. Check its CRS.") from error
 
 
-def _window(source: Any, region: QgsGeometry | None, layer: QgsRasterLayer) -> list[int] | None:
+def _window(source: Any, region: Region | None, layer: QgsRasterLayer) -> list[int] | None:
     transform = source.GetGeoTransform(can_return_null=True)
     if region is None or transform is None:
         return None
-    box: QgsRectangle = region.boundingBox()
+    if region.shape.isEmpty():
+        raise misses(layer)
+    box, margin = region.shape.boundingBox(), region.margin
     corners = [
         gdal.ApplyGeoTransform(gdal.InvGeoTransform(transform), x, y)
         for x in (box.xMinimum(), box.xMaximum())
         for y in (box.yMinimum(), box.yMaximum())
     ]
-    if region.isEmpty():
-        raise misses(layer)
     (left, right), (top, bottom) = (
-        (max(math.floor(min(places)) - MARGIN, 0), min(math.ceil(max(places)) + MARGIN, size))
+        (max(math.floor(min(places)) - margin, 0), min(math.ceil(max(places)) + margin, size))
         for places, size in zip(zip(*corners), (source.RasterXSize, source.RasterYSize))
     )
     if left >= right or top >= bottom:

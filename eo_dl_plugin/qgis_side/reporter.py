@@ -28,15 +28,15 @@ class Reporter(Feedback):
     def warn(self, message: str) -> None:
         self.feedback.pushWarning(self.reword(message))
 
-    def progress(self, step: str, fraction: float) -> None:
-        """Raises if the user has cancelled."""
+    def progress(self, step: str, fraction: float, steady: bool = True) -> None:
+        """Raises if the user has cancelled. Only a steady step gets an estimate of time left."""
         self.stop_if_cancelled()
         now = time.monotonic()
         if step != self._step:
             self._step, self._started = step, now
             self._next_estimate = now + _FIRST_ESTIMATE_SECONDS
             self.feedback.setProgressText(step)
-        elif now >= self._next_estimate and 0 < fraction < 1:
+        elif steady and now >= self._next_estimate and 0 < fraction < 1:
             self._next_estimate = now + _ESTIMATE_SECONDS
             left = (now - self._started) * (1 - fraction) / fraction
             self.feedback.setProgressText(f"{step}: about {_duration(left)} left")

@@ -60,9 +60,9 @@ class Uv:
         try:
             for line in child.lines(self._reporter):
                 said.append(line)
-                if not line.startswith(" + "):
+                if not line.startswith((" + ", " Downloaded", "Activate with")):
                     self._reporter.feedback.pushConsoleInfo(line)
-                self._reporter.progress(step, downloads.read(line))
+                self._reporter.progress(step, downloads.read(line), steady=False)
         finally:
             child.stop()
         if child.process.returncode:
@@ -93,8 +93,16 @@ class Uv:
 
     def _download(self, folder: str) -> str:
         """QGIS's own pip does this, in QGIS's environment, and so knows the user's index."""
-        pip = [qgis_python(), "-m", "pip", "download", "--disable-pip-version-check", "--no-input"]
-        options = ["--only-binary", ":all:", "--require-hashes", "-r", self._pins, "-d", folder]
+        pip = [qgis_python(), "-m", "pip", "download", "--disable-pip-version-check", "-q"]
+        options = [
+            "--no-input",
+            "--only-binary=:all:",
+            "--require-hashes",
+            "-r",
+            self._pins,
+            "-d",
+            folder,
+        ]
         try:
             self.run("Getting the installer", pip + options, proxy_settings() | dict(os.environ))
         except InputError as error:

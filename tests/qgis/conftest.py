@@ -3,6 +3,7 @@ import subprocess
 import zipfile
 
 import pytest
+from osgeo import gdal
 from qgis.core import QgsProject
 from qgis_fixtures import ROOT, harbour, qgis_process, stripes, write_raster
 
@@ -57,6 +58,16 @@ def segment(tmp_path, models):
 def detect(tmp_path, models):
     """The parameters that find two cars and a boat, less the output."""
     return {"input": write_raster(tmp_path / "harbour.tif", harbour()), "model": models["detect"]}
+
+
+@pytest.fixture
+def long_run(segment, tmp_path):
+    """The parameters of a run of many minutes, over an earlier result."""
+    huge = str(tmp_path / "huge.vrt")
+    gdal.Translate(huge, segment["input"], width=60_000, height=60_000)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "map.tif").write_text("earlier")
+    return segment | {"input": huge, "output": tmp_path / "out" / "map.tif"}
 
 
 @pytest.fixture(scope="session")

@@ -69,9 +69,19 @@ def memory_layer(shapes, crs=UTM, name="zones"):
     for number, shape in enumerate(shapes):
         feature = QgsFeature(layer.fields())
         feature.setGeometry(shape)
-        feature.setAttributes([f"zone {number}", 7])
+        feature.setAttributes([f"zone {number}", 7 + number])
         layer.dataProvider().addFeature(feature)
     return QgsProject.instance().addMapLayer(layer)
+
+
+def save(layer, package, name):
+    import processing
+
+    target = f"ogr:dbname='{package}' table=\"{name}\" (geom)"
+    processing.run(
+        "native:extractbyexpression", {"INPUT": layer, "EXPRESSION": "1", "OUTPUT": target}
+    )
+    return f"{package}|layername={name}"
 
 
 def column(layer, name):
@@ -80,12 +90,15 @@ def column(layer, name):
     return sorted(feature[name] for feature in layer.getFeatures())
 
 
+def named(parameters):
+    return {k.upper(): str(v) if isinstance(v, Path) else v for k, v in parameters.items()}
+
+
 def run(tool, feedback=None, load=False, **parameters):
     import processing
 
-    values = {k.upper(): str(v) if isinstance(v, Path) else v for k, v in parameters.items()}
     start = processing.runAndLoadResults if load else processing.run
-    return start(f"eodl:{tool}", values, feedback=feedback)
+    return start(f"eodl:{tool}", named(parameters), feedback=feedback)
 
 
 def loaded(name):
@@ -141,6 +154,10 @@ def results_of(process):
     output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, errors
     return json.loads(output)["results"]
+
+
+def contents(folder):
+    return [path.read_text() if path.is_file() else None for path in folder.iterdir()]
 
 
 def wait_until(condition, seconds=30):

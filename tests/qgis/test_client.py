@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from osgeo import gdal
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingException
-from qgis_fixtures import Log, read_raster, run, stripes
+from qgis_fixtures import Log, contents, named, read_raster, run, stripes
 
 from eo_dl_plugin.qgis_side.child import Child, clean_environment
 from eo_dl_plugin.qgis_side.client import spare
@@ -14,18 +13,6 @@ from eo_dl_plugin.qgis_side.client import spare
 
 def workers():
     return {child.process for child in Child._running}
-
-
-@pytest.fixture
-def long_run(segment, tmp_path):
-    """A run of many minutes, over an earlier result."""
-    huge = str(tmp_path / "huge.vrt")
-    gdal.Translate(huge, segment["input"], width=60_000, height=60_000)
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "map.tif").write_text("earlier")
-    yield segment | {"input": huge, "output": tmp_path / "out" / "map.tif"}
-    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
-    assert not workers()
 
 
 def test_the_worker_stays_warm(segment):
@@ -49,8 +36,7 @@ def test_a_worker_that_died_while_idle_is_replaced(segment):
 def test_runs_in_parallel(segment, tmp_path):
     def one(number):
         algorithm = QgsApplication.processingRegistry().createAlgorithmById("eodl:segment")
-        values = {name.upper(): value for name, value in segment.items()}
-        values |= {
+        values = named(segment) | {
             "OUTPUT": str(tmp_path / f"{number}.tif"),
             "BANDS": ("1,2,3", "3,2,1")[number % 2],
         }
@@ -76,12 +62,15 @@ class AtFirstEstimate(Log):
 def test_cancel_stops_the_worker_and_leaves_nothing(long_run):
     with pytest.raises(QgsProcessingException, match="Cancelled"):
         run("segment", AtFirstEstimate(Log.cancel), **long_run)
+    assert not workers()
+    assert contents(long_run["output"].parent) == ["earlier"]
 
 
 def test_a_crash_is_a_message(long_run):
     crash = AtFirstEstimate(lambda _: [process.kill() for process in workers()])
     with pytest.raises(QgsProcessingException, match="stopped unexpectedly"):
         run("segment", crash, **long_run)
+    assert contents(long_run["output"].parent) == ["earlier"]
 
 
 def test_qgis_libraries_do_not_reach_the_engine(segment, monkeypatch, tmp_path):

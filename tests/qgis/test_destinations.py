@@ -15,21 +15,12 @@ from qgis_fixtures import (
     loaded,
     memory_layer,
     run,
+    save,
     stripes,
     write_raster,
 )
 
 FOUND = ["boat", "car", "car"]
-
-
-def save(layer, package, name):
-    import processing
-
-    target = f"ogr:dbname='{package}' table=\"{name}\" (geom)"
-    processing.run(
-        "native:extractbyexpression", {"INPUT": layer, "EXPRESSION": "1", "OUTPUT": target}
-    )
-    return f"{package}|layername={name}"
 
 
 def category_color(layer, name):

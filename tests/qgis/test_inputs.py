@@ -91,7 +91,7 @@ def test_features_on_another_datum_keep_their_fields(segment, models):
         output="memory:",
     )["OUTPUT"]
     rows = [(row["name"], row["fid"], row["class"]) for row in labelled.getFeatures()]
-    assert sorted(rows) == [("zone 0", 7, "red"), ("zone 1", 7, "blue")]
+    assert sorted(rows) == [("zone 0", 7, "red"), ("zone 1", 8, "blue")]
     assert labelled.crs().authid() == UTM
     assert labelled.extent().xMinimum() == pytest.approx(X + 4, abs=0.01)
 
@@ -138,6 +138,8 @@ def test_a_format_that_only_qgis_opens(segment, tmp_path):
     results = run("segment", log, **segment | {"input": image})
     assert "Reading stripes through QGIS" in log.steps
     np.testing.assert_array_equal(read_raster(results["OUTPUT"]), EXPECTED)
+    part = run("segment", **segment | {"input": image}, area=memory_layer([box(80, 70, 90, 96)]))
+    assert QgsRasterLayer(part["OUTPUT"]).extent() == box(80, 70, 90, 96).boundingBox()
 
 
 def test_a_provider_that_only_qgis_has(tmp_path):

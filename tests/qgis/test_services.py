@@ -11,7 +11,7 @@ from osgeo import gdal
 from qgis.core import QgsGeometry, QgsProcessingException, QgsRasterLayer, QgsRectangle
 from qgis.PyQt.QtCore import QBuffer
 from qgis.PyQt.QtGui import QImage
-from qgis_fixtures import Log, memory_layer, read_raster, run
+from qgis_fixtures import Log, memory_layer, read_raster, run, wait_until
 
 WORLD = 20037508.342789244
 ZOOM = 16
@@ -49,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             zoom, column, row = map(int, re.findall(r"\d+", self.path))
             self.server.asked.add((zoom, column - COLUMN, row - ROW))
+            self.server.before_tile()
             if (column - COLUMN, row - ROW) in self.server.broken:
                 self.send_error(404)
             else:
@@ -69,6 +70,7 @@ def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.asked, server.broken = set(), set()
+        server.before_tile = lambda: None
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -139,6 +141,21 @@ def test_refusals_come_before_any_download(server, tiles, rectangle, resolution,
     with pytest.raises(QgsProcessingException, match=message):
         run("segment", **tiles, area=rectangle and area(rectangle), resolution=resolution)
     assert not server.asked
+
+
+def test_cancel_does_not_wait_for_a_slow_server(server, tiles):
+    log, run_over, in_time = Log(), threading.Event(), []
+
+    def cancel_and_stall():
+        log.cancel()
+        in_time.append(run_over.wait(20))
+
+    server.before_tile = cancel_and_stall
+    with pytest.raises(QgsProcessingException, match="Cancelled"):
+        run("segment", log, **tiles, area=area((0.4, 0.4, 0.6, 0.6)), resolution=1.2)
+    run_over.set()
+    wait_until(lambda: in_time)
+    assert all(in_time)
 
 
 def test_wms(server, tiles):

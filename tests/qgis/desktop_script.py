@@ -1,0 +1,42 @@
+"""Runs inside the QGIS desktop: presses Run in the dialogs, and notes what came of it."""
+
+import json
+import os
+from pathlib import Path
+
+import processing
+from processing.core.ProcessingResults import resultsList
+from qgis.core import QgsApplication, QgsProject
+from qgis.PyQt.QtCore import QEventLoop, QTimer
+from qgis.utils import iface
+
+from_test = json.loads(os.environ["DESKTOP_TEST"])
+
+
+def press_run(tool, **parameters):
+    dialog, loop = processing.createAlgorithmDialog(f"eodl:{tool}", parameters), QEventLoop()
+    dialog.algorithmFinished.connect(loop.quit)
+    QTimer.singleShot(0, dialog.runButton().click)
+    loop.exec()
+    dialog.close()
+
+
+def main():
+    project = QgsProject.instance()
+    try:
+        press_run("detect", INPUT_FOLDER=from_test["folder"], MODEL=from_test["detector"])
+        iface.addRasterLayer(from_test["image"], "town")
+        press_run("segment", MODEL=from_test["segmenter"])
+        press_run("assessmap", INPUT="town classes", REFERENCE="town classes")
+        press_run("change", INPUT="town classes", AFTER="town classes")
+        for algorithm in QgsApplication.processingRegistry().providerById("eodl").algorithms():
+            processing.createAlgorithmDialog(algorithm.id()).close()
+        layers = {layer.name(): layer.renderer().type() for layer in project.mapLayers().values()}
+        reports = [Path(result.filename).suffix for result in resultsList.getResults()]
+        Path(from_test["answer"]).write_text(json.dumps([layers, reports]))
+    finally:
+        project.clear()
+        iface.actionExit().trigger()
+
+
+QTimer.singleShot(0, main)
