@@ -1,4 +1,4 @@
-"""Ultralytics, YOLOv5 and GeoDeep, which are under the AGPL, and so are installed only for this file."""
+"""Ultralytics, YOLOv5 and GeoDeep, whose licences keep them out of our own environments."""
 
 import re
 from pathlib import Path
@@ -134,7 +134,7 @@ def test_geodeep_segmenter(tmp_path):
     onnx.helper.set_model_props(proto, deepness(model_type="Segmentor", seg_thresh=0.5))
     onnx.save(proto, path)
     expected = execute_segmentation(IMAGE.transpose(2, 0, 1), *create_session(str(path)))
-    assert_same_map(path, IMAGE, np.squeeze(expected).argmax(axis=0))
+    assert_same_map(path, IMAGE, np.squeeze(expected).astype(int))
 
 
 @pytest.mark.parametrize("masks", [False, True])
