@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import signal
 import sys
@@ -102,6 +103,8 @@ def _print_results(results: dict[str, Any]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 on success and 2 for bad input. A bug ends in a traceback, and so in 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows pipe cannot spell every class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = _join_extent(sys.argv[1:] if arguments is None else arguments)
     values = vars(build_parser().parse_args(words))
     tool: type[Tool] = TOOLS[values.pop("tool")]

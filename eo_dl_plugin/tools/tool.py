@@ -63,7 +63,7 @@ class Tool:
     def __post_init__(self) -> None:
         for name, parameter in self.parameters().items():
             value = getattr(self, name)
-            if value is None or value in ("", []):
+            if value is None or (isinstance(value, (str, list)) and not value):
                 if parameter.required:
                     raise InputError(f"{name.upper()} is missing. Give: {parameter.label}.")
                 setattr(self, name, parameter.default)

@@ -81,6 +81,11 @@ def test_band_names(name, meaning):
     assert meaning_of(name) == meaning
 
 
+def test_a_card_may_pick_bands_by_number(tmp_path, shown):
+    image = write_raster(tmp_path / "a.tif", np.vstack([PICTURE, PICTURE // 2]))
+    assert (shown(image, bands=["band 5", "band 1"]) == [PICTURE[1] // 2, PICTURE[0]]).all()
+
+
 def test_grey_and_palette_are_expanded(tmp_path, shown):
     assert (shown(write_raster(tmp_path / "grey.tif", PICTURE[0])) == PICTURE[0]).all()
     image = write_raster(tmp_path / "a.tif", TRUTH.astype(np.uint8))

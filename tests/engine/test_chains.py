@@ -6,7 +6,7 @@ from imagery_fixtures import ORIGIN, write_features, write_raster
 from model_fixtures import brightest_band
 
 from eo_dl_plugin.engine.imagery.grid import apply_affine
-from eo_dl_plugin.tools import Aggregate, AssessObjects, Change, Regularize, Segment
+from eo_dl_plugin.tools import Aggregate, AssessObjects, Change, Regularize, Segment, Stack
 
 
 def test_cleaned_footprints_still_know_what_was_observed_and_trained_on(tmp_path):
@@ -32,3 +32,12 @@ def test_cleaned_footprints_still_know_what_was_observed_and_trained_on(tmp_path
     assert [changes[name] for name in ("KEPT", "GONE", "NOT_OBSERVED")] == [1, 1, 2]
     scores = AssessObjects(squared, register).run()
     assert (scores["RECALL"], scores["TRAINING_SHARE"]) == (0.5, 1)
+
+
+def test_a_stack_is_not_read_back_into_the_folder_that_it_came_from(tmp_path):
+    (folder := tmp_path / "tiles").mkdir()
+    write_raster(folder / "tile.tif", np.full((3, 20, 20), 9, np.uint8))
+    for _ in range(2):
+        Stack(folder, bands="3,2,1", output=folder / "a.tif").run()
+    model = brightest_band(tmp_path / "m.onnx")
+    assert Segment(folder, model, output=tmp_path / "map.tif").run()["SKIPPED"] == []

@@ -89,7 +89,7 @@ def test_filters_and_points(find):
     points = find(shapes, values=values, points=True, min_length=20, max_area=400)
     assert sorted(shapely.get_x(points.geometry).round()) == [100, 200]
     assert points.fields["area_m2"] == pytest.approx(300, rel=0.01)
-    assert len(find(shapes, confidence=0.96)) == 0
+    assert len(find(shapes, confidence=np.float32(0.96))) == 0
     with pytest.raises(InputError, match="car, boat"):
         find(shapes, classes="plane")
 

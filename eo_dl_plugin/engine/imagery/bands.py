@@ -133,8 +133,11 @@ def choose_bands(
     meanings = [meaning_of(name) for name in wanted]
     by_name = {band.name.lower(): band for band in reversed(bands) if band.name}
     by_meaning = {band.meaning: band for band in reversed(bands) if band.meaning}
+    # A model that only counts its bands from 1 does not say which of a larger image's it means.
+    counted = list(wanted) == [f"band {number + 1}" for number in range(len(wanted))]
+    by_number = {} if counted else {f"band {band.index}": band for band in bands}
     matched = [
-        by_meaning.get(meaning or "") or by_name.get(name.lower())
+        by_name.get(name.lower()) or by_meaning.get(meaning or "") or by_number.get(name)
         for name, meaning in zip(wanted, meanings, strict=True)
     ]
     if all(matched):

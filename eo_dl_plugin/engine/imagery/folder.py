@@ -15,6 +15,7 @@ from .grid import PHOTO_TRANSFORM, Grid
 from .mosaic import Mosaic
 from .raster_file import RasterFile
 
+_GIVE_IMAGERY = ("predict", "stack")
 EXTENSIONS = {".tif", ".tiff", ".jp2", ".jpg", ".jpeg", ".png", ".img", ".bmp", ".webp", ".ntf"}
 
 
@@ -61,10 +62,10 @@ class Folder:
         self._job.protect(raster.source)
 
     def _is_result(self, made_by: dict[str, str]) -> bool:
-        """A sharpened image is imagery too, unless it was made from this very folder."""
+        """A sharpened image or a stack is imagery too, unless it was made from this very folder."""
         tool = made_by.get(tags.TOOL)
         return tool is not None and (
-            tool != "predict" or made_by.get(tags.INPUT) == self._path.name
+            tool not in _GIVE_IMAGERY or made_by.get(tags.INPUT) == self._path.name
         )
 
     def _make_mosaic(self) -> Mosaic:

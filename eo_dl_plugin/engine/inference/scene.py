@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from rasterio.windows import Window
 
-from ...tools import InputError, Raster
+from ...tools import InputError
 from ...tools.inference import ModelTool
 from ...tools.parameters import Input, Output
 from .. import tags
@@ -109,17 +109,14 @@ class Scene:
         return streams
 
     def tags(self) -> dict[str, str]:
-        """What made a result. Files go in by name alone, as a path or address may be private."""
+        """What made a result."""
         settings = {
             name.upper(): getattr(self.tool, name)
             for name, parameter in self.tool.parameters().items()
             if not isinstance(parameter, (Input, Output)) and name != "extent"
         }
         networks = [member.network for member in self.ensemble.members]
-        source = Raster.of(self.tool.input).source.partition("?")[0]
-        made_by = {
-            tags.TOOL: self.tool.id(),
-            tags.INPUT: PurePath(source).name,
+        made_by = tags.made_by(self.tool.id(), self.tool.input) | {
             tags.MODEL: ", ".join(network.model.path.name for network in networks),
             tags.SETTINGS: json.dumps({k: v for k, v in settings.items() if v is not None}),
         }

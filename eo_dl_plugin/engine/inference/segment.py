@@ -94,10 +94,6 @@ def _smooth(best: np.ndarray, card: Card) -> np.ndarray:
         import cv2
 
         best = cv2.medianBlur(best.astype(np.uint8), card.median | 1)
-    if 1 < card.min_region < best.size:
-        from rasterio.features import sieve
-
-        best = sieve(best.astype(np.int32), card.min_region)
     return best
 
 

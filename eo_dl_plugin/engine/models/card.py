@@ -55,7 +55,6 @@ class Card:
     threshold: float | None = None
     max_overlap: float | None = None
     median: int = 0
-    min_region: int = 0
     max_objects: int | None = None
 
     licence: str = ""
@@ -226,7 +225,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "threshold": _fraction,
     "max_overlap": _fraction,
     "median": _count,
-    "min_region": _count,
     "max_objects": _at_least_one,
     "licence": _text,
     "training_data": _text,

@@ -40,7 +40,7 @@ def import_model(tool: ImportModel, job: Job) -> dict[str, Any]:
     if is_pytorch(path):
         proto, known, difference = _convert(path, tool, given, job)
     else:
-        proto = load_onnx(path)
+        proto, _ = load_onnx(path)
         known = statements_beside(path, proto.graph.input[0].name)
     working = onnx.ModelProto()
     working.CopyFrom(proto)

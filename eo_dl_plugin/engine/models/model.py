@@ -41,6 +41,7 @@ class Model:
         notes: Where the metadata contradicts the graph.
         assumed_fields: The card's fields that were guessed, or that follow from a guess.
         resizable: Whether the file's input takes any height and width.
+        files: Those that hold its graph and weights.
     """
 
     path: Path
@@ -51,6 +52,7 @@ class Model:
     resizable: bool
     assumed_fields: frozenset[str]
     _proto: onnx.ModelProto = field(repr=False)
+    files: Sequence[Path] = ()
 
     def graph(self) -> onnx.ModelProto:
         """A fresh copy, with one float32 [B, C, H, W] input that is already scaled.
@@ -93,8 +95,9 @@ class Model:
 
 def open_model(name_or_path: str | os.PathLike[str]) -> Model:
     path = Path(name_or_path)
-    proto = load_onnx(path)
-    return describe(path, proto, statements_beside(path, proto.graph.input[0].name))
+    proto, files = load_onnx(path)
+    model = describe(path, proto, statements_beside(path, proto.graph.input[0].name))
+    return replace(model, files=files)
 
 
 def describe(path: Path, proto: onnx.ModelProto, overrides: Sequence[Statement]) -> Model:

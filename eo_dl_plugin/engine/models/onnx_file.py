@@ -54,7 +54,8 @@ def is_pytorch(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in _PYTORCH_SUFFIXES
 
 
-def load_onnx(path: Path) -> onnx.ModelProto:
+def load_onnx(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
+    """The model with all its weights, and the files that it was read from."""
     if is_pytorch(path) and path.exists():
         raise InputError(
             f"{path} is not an ONNX file. Convert a PyTorch model with importmodel first."
@@ -71,8 +72,7 @@ def load_onnx(path: Path) -> onnx.ModelProto:
     # The operator sets follow the graph in the file, so one cut off just there lacks them.
     if not (proto.graph.output and proto.graph.input and proto.opset_import):
         raise InputError(f"{path} {_what_instead(content[:200].lstrip())}")
-    _load_external_weights(proto, path)
-    return proto
+    return proto, [path, *_load_external_weights(proto, path)]
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -80,8 +80,9 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path} is over 2 GB, which is the limit for a model.")
 
 
-def _load_external_weights(proto: onnx.ModelProto, path: Path) -> None:
+def _load_external_weights(proto: onnx.ModelProto, path: Path) -> list[Path]:
     outside = [each for each in proto.graph.initializer if each.external_data]
+    names = {e.value for each in outside for e in each.external_data if e.key == "location"}
     types = map(onnx.helper.tensor_dtype_to_np_dtype, (each.data_type for each in outside))
     _check_size(
         path, sum(math.prod(t.dims) * d.itemsize for t, d in zip(outside, types, strict=True))
@@ -94,6 +95,7 @@ def _load_external_weights(proto: onnx.ModelProto, path: Path) -> None:
             f"{path} keeps its weights in another file, which must be whole and in the same "
             f"folder. {error}"
         ) from None
+    return [path.resolve().parent / name for name in sorted(names)]
 
 
 def _what_instead(start: bytes) -> str:

@@ -46,11 +46,8 @@ class Network:
     ) -> None:
         self.model, self.card = model, model.card
         self._head, self._job, self._runtimes = head, job, runtimes
-        code = [
-            cache.file_identity(path)
-            for path in sorted(Path(__file__).parents[1].glob("[mn]*/*.py"))
-        ]
-        self._cache = cache.folder_for(cache.file_identity(model.path), model.card, head, code)
+        files = map(cache.file_identity, [*model.files, *_rewriting_code()])
+        self._cache = cache.folder_for(model.card, head, *files)
         self._graph: Graph | None = None
         self.traits = self._read_traits()
         self._session: Session | None = None
@@ -170,6 +167,12 @@ class Network:
         if verdict.telling or not verdict.agrees:
             cache.store_json(record, verdict.agrees)
         return session if verdict.agrees else None
+
+
+def _rewriting_code() -> list[Path]:
+    """What is cached holds only as long as this does."""
+    engine = Path(__file__).parents[1]
+    return sorted(path for name in ("models", "network") for path in (engine / name).rglob("*.py"))
 
 
 def _brief(failure: RuntimeFailure) -> str:

@@ -39,7 +39,7 @@ def sparsify_head(model: onnx.ModelProto, size: tuple[int, int]) -> None:
     for (branch, number), scores in ends.items():
         chains = [_chain(ends.get((other, number)), producers, weights) for other in "24"]
         feature = chains[0][0].input[0] if chains[0] else ""
-        if branch != "3" or feature not in shapes:
+        if branch != "3" or shapes.get(feature, (0,))[0] != 1:
             continue
         level = _Level(editor, weights, feature, shapes[feature], scores.output[0])
         for chain in chains:

@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from ...tools import InputError
 from ...tools.data import Stack
+from .. import tags
 from ..imagery.area import Area
 from ..imagery.bands import meaning_of
 from ..imagery.frame import Frame
@@ -44,6 +45,7 @@ def stack(tool: Stack, job: Job) -> dict[str, Any]:
     observed = 0
     with RasterWriter(job, tool.output, grid, dtype.name, None if whole else np.nan, names) as out:
         out.dataset.scales = recipe.scales
+        out.dataset.update_tags(**tags.made_by(tool.id(), tool.input))
         for window in job.track("Stacking", grid.blocks(block), grid.block_count(block)):
             values = recipe.read(window)
             valid = np.isfinite(values).all(0)
