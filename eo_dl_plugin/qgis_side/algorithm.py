@@ -91,12 +91,11 @@ class ToolAlgorithm(QgsProcessingAlgorithm):
 
     def _process(self, run: Run) -> dict[str, Any]:
         inputs = Inputs(run)
-        wanted = (
+        destinations = [
             destination_for(run, field, parameter, inputs)
             for field, parameter in self.tool.parameters().items()
             if isinstance(parameter, Output)
-        )
-        destinations = [destination for destination in wanted if destination is not None]
+        ]
         engine = Engine(self._python(inputs.settings, run.reporter), run.reporter)
         files = {each.name: each.file for each in destinations if each.file}
         engine.call("check", outputs=files, inputs=inputs.files())

@@ -26,20 +26,20 @@ _BEHAVIOR = Qgis.ProcessingFileParameterBehavior
 
 
 class RasterOrFolder(core.QgsProcessingParameterRasterLayer):
-    """Also takes a folder, or nothing when the folder is in the parameter beside it.
+    """Also takes a folder or archive, or nothing when the folder is in the parameter beside it.
 
     It is not marked optional, since the dialog would then start with no layer chosen.
     """
 
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return not value or is_folder(value) or super().checkValueIsAcceptable(value, context)
+        return not value or is_on_disk(value) or super().checkValueIsAcceptable(value, context)
 
     def clone(self) -> RasterOrFolder:
         return RasterOrFolder(self)
 
 
-def is_folder(value: object) -> bool:
-    return isinstance(value, str) and os.path.isdir(value)
+def is_on_disk(value: object) -> bool:
+    return isinstance(value, str) and os.path.exists(value)
 
 
 def folder_name(name: str) -> str:
@@ -92,6 +92,8 @@ def _layer(name: str, parameter: kinds.Parameter) -> Any:
         return (RasterOrFolder if parameter.folder else core.QgsProcessingParameterRasterLayer)(
             name
         )
+    if isinstance(parameter, kinds.RasterList):
+        return core.QgsProcessingParameterMultipleLayers(name, layerType=_SOURCE.Raster)
     if isinstance(parameter, kinds.VectorInput):
         return core.QgsProcessingParameterFeatureSource(name, types=[_GEOMETRY[parameter.geometry]])
     if isinstance(parameter, kinds.LayerInput):
@@ -155,6 +157,8 @@ def _destination(name: str, parameter: kinds.Output) -> Any:
         return core.QgsProcessingParameterFeatureSink(
             name, type=_GEOMETRY[parameter.geometry], supportsAppend=True
         )
+    if isinstance(parameter, kinds.FolderOutput):
+        return core.QgsProcessingParameterFolderDestination(name)
     endings = ";;".join(f"{end.upper()} files (*.{end})" for end in parameter.extensions)
     return core.QgsProcessingParameterFileDestination(name, parameter.label, fileFilter=endings)
 

@@ -1,31 +1,22 @@
-"""Gets each output to where the user asked for it, and loads it named and styled."""
+"""Works out, from what Processing was given, where each output goes and who writes it."""
 
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from qgis.core import (
-    Qgis,
     QgsDataSourceUri,
     QgsProcessing,
-    QgsProcessingContext,
-    QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
-    QgsProperty,
-    QgsProviderRegistry,
-    QgsVectorLayer,
 )
-from qgis.PyQt import sip
 
 from ..tools import InputError
 from ..tools import parameters as kinds
 from ..tools.values import split_layer
-from . import features, tags
+from .delivery import Destination, Sink
 from .inputs import Inputs
 from .run import Run
 
@@ -34,154 +25,46 @@ _ENGINE_FORMATS = (".gpkg", ".shp", ".csv")
 _DATABASES = ("postgres:", "oracle:", "mssql:", "hana:", "spatialite:")
 
 
-class Styler(QgsProcessingLayerPostProcessorInterface):
-    """Processing loads no stored vector style, and keeps the old data of an overwritten layer."""
-
-    #: Processing does not keep a post-processor's Python half alive.
-    alive: ClassVar[list[Styler]] = []
-
-    def __init__(self, renderer: Any) -> None:
-        super().__init__()
-        self._renderer = renderer
-        self.alive.append(self)
-
-    def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
-        if layer.providerType() in ("gdal", "ogr"):
-            layer.setDataSource(layer.source(), layer.name(), layer.providerType(), True)
-        if self._renderer is not None:
-            layer.setRenderer(self._renderer.clone())
-        layer.triggerRepaint()
-
-
-class Destination:
-    """An output that the engine writes in its final place.
-
-    Attributes:
-        path: What the engine is told to write.
-        file: The user's own file that this replaces, if it is one.
-    """
-
-    def __init__(
-        self, run: Run, name: str, request: QgsProcessingOutputLayerDefinition, path: str, kind: Any
-    ) -> None:
-        self.name, self.path = name, path
-        self.file: str | None = path
-        self._run, self._request, self._kind = run, request, kind
-
-    def deliver(self, results: dict[str, Any]) -> None:
-        """Finish the output once the engine has succeeded, and put its address in the results."""
-        if written := results.get(self.name):
-            if self._kind == QgsProcessingUtils.LayerHint.Vector:
-                results[self.name] = _with_layer_name(written)
-            self._load(results[self.name])
-
-    def _load(self, address: str, renderer: Any = None) -> None:
-        project = self._request.destinationProject
-        if project is None or self._kind is None:
-            return
-        details = QgsProcessingContext.LayerDetails(
-            self._request.destinationName, project, self.name, self._kind
-        )
-        details.setPostProcessor(Styler(renderer))
-        self._run.context.addLayerToLoadOnCompletion(address, details)
-
-
-class Sink(Destination):
-    """Features that QGIS copies out of the engine's GeoPackage: to memory, a database or a file."""
-
-    def __init__(
-        self, run: Run, name: str, request: QgsProcessingOutputLayerDefinition, target: str
-    ) -> None:
-        self._target = target
-        file = _file_of(target)
-        stem = Path(split_layer(file)[0]).stem if file else name
-        # Outside the run's scratch folder, since further files for a folder of images stay here.
-        path = QgsProcessingUtils.generateTempFilename(f"{stem}.gpkg", run.context)
-        super().__init__(run, name, request, path, QgsProcessingUtils.LayerHint.Vector)
-        self.file = file
-        run.reporter.aliases[path] = file or name
-
-    def deliver(self, results: dict[str, Any]) -> None:
-        if results.get(self.name) == self.path:
-            layer = QgsVectorLayer(self.path, self.name, "ogr")
-            whole_file = self.file == self._target and not self._request.useRemapping()
-            address = self._replace_file(layer) if whole_file else self._copy(layer, self._target)
-            if self._target.startswith("memory:"):
-                tags.attach(tags.read(layer), self._run.context.getMapLayer(address))
-            styled = layer.renderer() is not None and layer.renderer().type() != "singleSymbol"
-            self._load(address, layer.renderer().clone() if styled else None)
-            results[self.name] = address
-        else:
-            super().deliver(results)
-        if self.file and results.get("FILES"):
-            moved = {path: self._move_beside(path, self.file) for path in results["FILES"]}
-            results["FILES"] = list(moved.values())
-            results[self.name] = moved.get(results[self.name], results[self.name])
-
-    def _move_beside(self, path: str, file: str) -> str:
-        if Path(path).parent != Path(self.path).parent or path == self.path:
-            return path
-        return str(shutil.copy(path, Path(split_layer(file)[0]).with_name(Path(path).name)))
-
-    def _replace_file(self, layer: QgsVectorLayer) -> str:
-        target = Path(self._target)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".eo-dl-", dir=target.parent) as folder:
-                self._copy(layer, str(Path(folder, target.name)))
-                for part in Path(folder).iterdir():
-                    part.replace(target.with_name(part.name))
-        except OSError as error:
-            raise InputError(f"Cannot write {target}: {error.strerror}.") from error
-        return str(target)
-
-    def _copy(self, layer: QgsVectorLayer, target: str) -> str:
-        run, request = self._run, QgsProcessingOutputLayerDefinition(self._request)
-        request.sink, request.destinationProject = QgsProperty.fromValue(target), None
-        kept, fields = features.fields_without(layer.fields(), layer.primaryKeyAttributes())
-        step, total = f"Writing {request.destinationName}", max(layer.featureCount(), 1)
-        run.reporter.progress(step, 0)
-        # Stopping half way through a table would leave neither the old rows nor the new.
-        in_place = target == self._target and not target.startswith("memory:")
-        sink, address = run.algorithm.parameterAsSink(
-            {self.name: request}, self.name, run.context, fields, layer.wkbType(), layer.crs()
-        )
-        try:
-            features.copy(
-                layer.getFeatures(),
-                kept,
-                sink,
-                lambda done: (
-                    run.reporter.feedback.setProgress(100 * done / total)
-                    if in_place
-                    else run.reporter.progress(step, done / total)
-                ),
-            )
-        finally:
-            sip.delete(sink)  # closes the file
-        return str(address)
-
-
-def destination_for(
-    run: Run, field: str, parameter: kinds.Output, inputs: Inputs
-) -> Destination | None:
-    """``None`` for an optional output that was skipped."""
+def destination_for(run: Run, field: str, parameter: kinds.Output, inputs: Inputs) -> Destination:
     name = field.upper()
     request = _request(run, name, parameter, inputs)
     target = run.evaluate(request.sink) or (parameter.required and QgsProcessing.TEMPORARY_OUTPUT)
+    extensions, kind = _formats(parameter, inputs)
     if not target:
-        return None
+        # The engine may write it all the same, and it then loads if the main output does.
+        request.destinationProject = _request(run, "OUTPUT", parameter, inputs).destinationProject
+        return Destination(run, name, request, "", kind)
+    if isinstance(parameter, kinds.VectorOutput):
+        destination = _vector_destination(run, name, request, target, inputs)
+        if destination.file and _needs_own_format(parameter):
+            try:
+                parameter.clean(destination.file)
+            except ValueError as error:
+                raise InputError(f"{name} {error}.") from None
+        return destination
+    destination = Destination(run, name, request, _file_path(run, name, target, extensions), kind)
+    if isinstance(parameter, kinds.FolderOutput):
+        destination.file = None
+    return destination
+
+
+def _needs_own_format(parameter: kinds.VectorOutput) -> bool:
+    """A layer that declares fewer formats than usual needs what they carry, such as its form."""
+    return parameter.geometry != "none" and parameter.extensions != kinds.VECTOR_EXTENSIONS
+
+
+def _formats(parameter: kinds.Output, inputs: Inputs) -> tuple[tuple[str, ...], Any]:
+    """An output's extensions, and the kind of layer that it loads as."""
     hints = QgsProcessingUtils.LayerHint
-    vector = isinstance(parameter, kinds.VectorOutput)
-    extensions, kind = parameter.extensions, hints.Vector if vector else None
+    if isinstance(parameter, kinds.LayerOutput):
+        if inputs.is_raster("input"):
+            return kinds.RASTER_EXTENSIONS, hints.Raster
+        return kinds.VECTOR_EXTENSIONS, hints.Vector
+    if isinstance(parameter, kinds.FolderOutput):
+        return (), None
     if isinstance(parameter, kinds.RasterOutput):
-        kind = hints.Raster
-    elif isinstance(parameter, kinds.LayerOutput):
-        raster = inputs.is_raster("input")
-        extensions = kinds.RASTER_EXTENSIONS if raster else kinds.VECTOR_EXTENSIONS
-        kind = hints.Raster if raster else hints.Vector
-    if vector:
-        return _vector_destination(run, name, request, target, inputs)
-    return Destination(run, name, request, _file_path(run, name, target, extensions), kind)
+        return parameter.extensions, hints.Raster
+    return parameter.extensions, hints.Vector if isinstance(parameter, kinds.VectorOutput) else None
 
 
 def _request(
@@ -205,7 +88,7 @@ def _vector_destination(
     run: Run, name: str, request: QgsProcessingOutputLayerDefinition, target: str, inputs: Inputs
 ) -> Destination:
     if target == QgsProcessing.TEMPORARY_OUTPUT:
-        return Sink(run, name, request, f"memory:{request.destinationName}")
+        return Sink(run, name, request, f"memory:{request.destinationName}", None)
     if target.startswith("postgis:"):  # QGIS writes to this older form, but cannot load from it.
         target = target.replace("postgis:", "postgres://", 1)
     file = _file_of(target)
@@ -216,7 +99,7 @@ def _vector_destination(
             target = file = os.path.abspath(file if Path(file).suffix else f"{file}.gpkg")
         if Path(split_layer(file)[0]).suffix.lower() in _ENGINE_FORMATS:
             return Destination(run, name, request, file, QgsProcessingUtils.LayerHint.Vector)
-    return Sink(run, name, request, target)
+    return Sink(run, name, request, target, file)
 
 
 def _file_of(target: str) -> str | None:
@@ -247,26 +130,13 @@ def _protect_tables(name: str, target: str, inputs: Inputs) -> None:
 
 def _file_path(run: Run, name: str, target: str, extensions: tuple[str, ...]) -> str:
     if target == QgsProcessing.TEMPORARY_OUTPUT:
-        return str(QgsProcessingUtils.generateTempFilename(f"{name}.{extensions[0]}", run.context))
+        target = QgsProcessingUtils.generateTempFilename(name, run.context)
     path = Path(target).absolute()
-    if not path.suffix or (_is_temporary(run, target) and path.suffix[1:] not in extensions):
+    free_to_change = not path.suffix or _is_temporary(run, target)
+    if extensions and free_to_change and path.suffix[1:] not in extensions:
         path = path.with_suffix(f".{extensions[0]}")
     return str(path)
 
 
 def _is_temporary(run: Run, path: str) -> bool:
     return Path(path).is_relative_to(QgsProcessingUtils.tempFolder(run.context))
-
-
-def _with_layer_name(written: str) -> str:
-    """A bare path opens a GeoPackage's first layer, which may be one of the user's others."""
-    path, layer = split_layer(written)
-    if layer or not path.lower().endswith(".gpkg"):
-        return written
-    found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(path)
-    names = {each.name() for each in found if each.type() == Qgis.LayerType.Vector}
-    return (
-        path
-        if names <= {Path(path).stem, "layer_styles"}
-        else f"{path}|layername={Path(path).stem}"
-    )

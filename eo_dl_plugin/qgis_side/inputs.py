@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -21,7 +22,7 @@ from ..tools import Extent, InputError, Raster
 from ..tools import parameters as kinds
 from . import features, rasters
 from .client import Engine
-from .definitions import folder_name, is_folder
+from .definitions import folder_name, is_on_disk
 from .fetch import fetch
 from .run import Run, crs_text
 
@@ -43,17 +44,20 @@ class Inputs:
         self.settings: dict[str, Any] = {}
         self.layers: dict[str, QgsMapLayer] = {}
         self._sources: dict[str, Any] = {}
+        self._lists: dict[str, list[str]] = {}
         declared = run.algorithm.tool.parameters()
         for field, parameter in declared.items():
             if isinstance(parameter, (kinds.RasterInput, kinds.VectorInput, kinds.LayerInput)):
                 self._find_layer(field, parameter)
+            elif isinstance(parameter, kinds.RasterList):
+                self._find_rasters(field)
         main = self._sources.get("input")
         self.crs = main.sourceCrs() if main is not None else QgsCoordinateReferenceSystem()
         if self.is_raster("input"):
             self.crs = self.layers["input"].crs()
         for field, parameter in declared.items():
-            found = field in self.settings or field in self.layers or field in self._sources
-            if not found and not isinstance(parameter, kinds.Output):
+            found = (self.settings, self.layers, self._sources, self._lists)
+            if not any(field in each for each in found) and not isinstance(parameter, kinds.Output):
                 self.settings[field] = self._setting(field.upper(), parameter)
 
     def is_raster(self, field: str) -> bool:
@@ -79,17 +83,26 @@ class Inputs:
             values[field] = str(path)
         for field in filter(self.is_raster, self.layers):
             values[field] = self._raster(field, engine)
+        for field, members in self._lists.items():
+            values[field] = [values.pop(member) for member in members]
         return values
+
+    def _find_rasters(self, field: str) -> None:
+        layers = self._run.read("LayerList", field.upper())
+        self._lists[field] = [f"{field} {number}" for number in range(len(layers))]
+        self.layers.update(zip(self._lists[field], layers))
 
     def _find_layer(self, field: str, parameter: kinds.Parameter) -> None:
         run, name = self._run, field.upper()
         if isinstance(parameter, kinds.RasterInput) and parameter.folder:
-            folder = run.given(folder_name(name)) or run.given(name)
-            if is_folder(folder):
-                self.settings[field] = folder
-                return
-            if run.given(folder_name(name)):
+            folder = run.given(folder_name(name))
+            if folder and not os.path.isdir(folder):
                 raise InputError(f"The folder {folder} does not exist. Check the path.")
+            path = folder or run.given(name)
+            # The engine also reads what is no layer to QGIS, such as a satellite product's archive.
+            if is_on_disk(path) and (os.path.isdir(path) or run.read("RasterLayer", name) is None):
+                self.settings[field] = path
+                return
         if run.given(name) is None:
             return
         layer = None

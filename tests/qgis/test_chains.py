@@ -7,12 +7,14 @@ import pytest
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
+    QgsProcessingException,
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
     QgsProcessingModelOutput,
     QgsProject,
     QgsRasterLayer,
+    QgsRasterRange,
 )
 from qgis_fixtures import (
     ROOT,
@@ -25,6 +27,7 @@ from qgis_fixtures import (
     read_raster,
     run,
     stripes,
+    write_raster,
 )
 
 Source = QgsProcessingModelChildParameterSource
@@ -134,3 +137,40 @@ def test_an_imported_model_runs(segment, models):
     assert run("inspectmodel", input=imported)["TASK"] == "regress"
     values = read_raster(run("predict", **segment | {"model": imported})["OUTPUT"])
     np.testing.assert_allclose(values, stripes(), rtol=0.02)
+
+
+def test_a_list_of_rasters_is_read_as_qgis_shows_it(segment, tmp_path):
+    data = stripes()
+    data[:, :10] = 250
+    extra = QgsRasterLayer(write_raster(tmp_path / "extra.tif", data))
+    for band in (1, 2, 3):
+        extra.dataProvider().setUserNoDataValue(band, [QgsRasterRange(250, 250)])
+    parameters = {"input": segment["input"], "output": "TEMPORARY_OUTPUT"}
+    doubled = run("stack", **parameters, extra=[segment["input"]])["OUTPUT"]
+    np.testing.assert_array_equal(read_raster(doubled), np.concatenate([stripes()] * 2))
+    assert read_raster(run("stack", **parameters)["OUTPUT"]).shape[0] == 3
+    hidden = read_raster(run("stack", **parameters, extra=[extra])["OUTPUT"])
+    assert (hidden[3:, :10] != 250).all()
+    np.testing.assert_array_equal(hidden[3:, 10:], data[:, 10:])
+
+
+def test_labels_refuse_a_format_that_cannot_hold_their_form(detect, tmp_path):
+    with pytest.raises(QgsProcessingException, match="OUTPUT must end in"):
+        run("createlabels", input=detect["input"], classes="car", output=tmp_path / "a.geojson")
+
+
+@pytest.mark.parametrize("target", ["TEMPORARY_OUTPUT", "labels.gpkg"])
+def test_labels_load_with_their_form_and_export(detect, tmp_path, monkeypatch, target):
+    monkeypatch.chdir(tmp_path)
+    found = run("detect", **detect, output="memory:")["OUTPUT"]
+    results = run(
+        "createlabels", load=True, input=detect["input"], predictions=found, output=target
+    )
+    labels = loaded("harbour labels")
+    assert labels.editorWidgetSetup(labels.fields().indexOf("class")).type() == "ValueMap"
+    assert loaded("harbour reviewed ground").isValid()
+    assert (Path(results["OUTPUT_AREA"]).parent == tmp_path) == ("." in target)
+    for folder in ("TEMPORARY_OUTPUT", "chips", "chips"):
+        chips = run("exportchips", input=detect["input"], labels=labels, size=32, output=folder)
+        assert list(Path(chips["OUTPUT"]).glob("train/images/*"))
+    assert chips["OUTPUT"] == str(tmp_path / "chips")
