@@ -42,6 +42,8 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
             layer.setDataSource(layer.source(), layer.name(), layer.providerType(), True)
         if self._style is not None:
             self._style.writeToLayer(layer)
+        if layer.renderer() is not None and layer.renderer().type() == "singleSymbol":
+            layer.setOpacity(0.5)  # With no classes, polygons would hide the image under them.
         layer.triggerRepaint()
 
 

@@ -65,11 +65,11 @@ def box(left, top, right, bottom):
 
 
 def memory_layer(shapes, crs=UTM, name="zones"):
-    layer = QgsVectorLayer(f"Polygon?crs={crs}&field=name:string&field=fid:integer", name, "memory")
+    layer = QgsVectorLayer(f"Polygon?crs={crs}&field=fid:integer&field=name:string", name, "memory")
     for number, shape in enumerate(shapes):
         feature = QgsFeature(layer.fields())
         feature.setGeometry(shape)
-        feature.setAttributes([f"zone {number}", 7 + number])
+        feature.setAttributes([7 + number, f"zone {number}"])
         layer.dataProvider().addFeature(feature)
     return QgsProject.instance().addMapLayer(layer)
 
