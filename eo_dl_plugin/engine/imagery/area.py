@@ -49,16 +49,16 @@ class Area:
         return burn(self.shape, window)
 
 
-def burn(shape: Any, window: Window, size: tuple[int, int] | None = None) -> np.ndarray:
-    """Which pixels of a window, divided into ``size`` rows and columns, have centres in a shape."""
+def burn(shape: Any, window: Window) -> np.ndarray:
+    """Which pixels of a window have their centres in a shape."""
     from rasterio.features import rasterize
 
-    rows, cols = size or (window.height, window.width)
+    rows, cols = window.height, window.width
     part = shapely.clip_by_rect(shape, *window_box(window).bounds)
     parts = [each for each in shapely.get_parts(part) if each.area]
     if not parts:
         return np.zeros((rows, cols), bool)
-    place = Affine(window.width / cols, 0, window.col_off, 0, window.height / rows, window.row_off)
+    place = Affine.translation(window.col_off, window.row_off)
     return rasterize(parts, (rows, cols), transform=place, dtype="uint8").view(bool)
 
 

@@ -20,15 +20,18 @@ def mirror_gaps(pixels: Pixels) -> np.ndarray:
     valid = np.ascontiguousarray(pixels.valid)
     height, width = valid.shape
     _, labels = cv2.distanceTransformWithLabels(
-        (~valid).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+        (~valid).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     gaps = np.flatnonzero(~valid)
     nearest = np.flatnonzero(valid)[labels.ravel()[gaps].astype(int) - 1]
-    rows = (2 * (nearest // width) - gaps // width).clip(0, height - 1)
-    cols = (2 * (nearest % width) - gaps % width).clip(0, width - 1)
+    near_rows, gap_rows = nearest // width, gaps // width
+    rows = (2 * near_rows - gap_rows).clip(0, height - 1)
+    cols = (2 * (nearest - near_rows * width) - (gaps - gap_rows * width)).clip(0, width - 1)
     mirrored = rows * width + cols
-    data = pixels.data.reshape(len(pixels.data), -1).copy()
-    data[:, gaps] = data[:, np.where(valid.ravel()[mirrored], mirrored, nearest)]
+    data = pixels.data.copy().reshape(len(pixels.data), -1)
+    sources = np.where(valid.ravel()[mirrored], mirrored, nearest)
+    for band in data:
+        band[gaps] = band[sources]
     return data.reshape(pixels.data.shape)
 
 

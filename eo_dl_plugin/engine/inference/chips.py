@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
+import shapely
 from rasterio.windows import Window
 
-from ..imagery.area import burn
 from ..imagery.filling import cut_mirrored, mirror_gaps, resize
 from ..imagery.grid import overlap, window_box
 from ..imagery.source import Pixels
@@ -88,12 +89,27 @@ class Cutter:
             frame, size = part, (2 * self._input[0], 2 * self._input[1])
         readings = [image.read(part, size) for image in self._scene.images]
         if shape is not None:
-            inside = burn(shape, part, size)
-            if not inside.any() and shape.intersects(window_box(part)):
-                inside[:] = shape.area < 4  # Too small to hold a pixel's centre.
+            inside = _inside(shape, part, readings[0].valid.shape)
             readings = [Pixels(each.data, each.valid & inside) for each in readings]
         if weight := int(np.count_nonzero(readings[0].valid)):
             yield Chip(owner, frame, part, readings, weight)
+
+
+def _inside(shape: Any, window: Window, size: tuple[int, ...]) -> np.ndarray:
+    """A window's pixels in a shape. GDAL would take as long over this as a small network."""
+    simple = shape.geom_type == "Polygon" and not shapely.get_num_interior_rings(shape)
+    rings = [shape] if simple else shapely.get_rings(shapely.get_parts(shape))
+    origin, scale = (
+        (window.col_off, window.row_off),
+        (size[1] / window.width, size[0] / window.height),
+    )
+    # OpenCV puts a pixel's centre on whole numbers, and takes sixteenths.
+    points = [((shapely.get_coordinates(ring) - origin) * scale - 0.5) * 16 for ring in rings]
+    outlines = [np.rint(each).clip(-(2**30), 2**30).astype(np.int32) for each in points]
+    touched = cv2.fillPoly(np.zeros(size, np.uint8), outlines, (1,), shift=4)
+    # Pixels on the outline are partly the neighbour's, and theirs is the colour that spreads.
+    inner = cv2.erode(touched, np.ones((3, 3), np.uint8))
+    return (inner if inner.any() else touched) > 0
 
 
 def _starts(low: float, high: float, size: int) -> list[int]:

@@ -16,8 +16,8 @@ def add_ends(
     """Make the graph take pixels as ``Image`` reads them.
 
     Args:
-        head: What it gives. ``raw`` or ``sparse``: a detector's own outputs. ``values``: probabilities, or scaled
-            values. ``best``: each pixel's class index and that class's probability.
+        head: What it gives. ``raw`` or ``sparse``: a detector's own outputs. ``values``:
+            probabilities, or scaled values. ``best``: each pixel's class index and its probability.
         shape: The input's shape, with names for the sides that may vary.
         channels: How many the model's first output has.
     """
