@@ -5,11 +5,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from qgis.core import Qgis
 
 #: The desktop looks for news and fonts on the internet, so it runs where there is none.
 OFFLINE = ["unshare", "--map-root-user", "--net"]
 
 
+@pytest.mark.skipif(Qgis.versionInt() < 34400, reason="QGIS 3.40 crashes when started offscreen")
 def test_dialogs_run_with_their_defaults_and_load_the_results(profile, segment, detect, tmp_path):
     if not shutil.which("unshare") or subprocess.run([*OFFLINE, "true"]).returncode:
         pytest.skip("needs a network namespace")

@@ -11,7 +11,16 @@ from osgeo import gdal
 from qgis.core import QgsGeometry, QgsProcessingException, QgsRasterLayer, QgsRectangle
 from qgis.PyQt.QtCore import QBuffer
 from qgis.PyQt.QtGui import QImage
-from qgis_fixtures import Log, memory_layer, read_raster, run, wait_until
+from qgis_fixtures import (
+    Log,
+    memory_layer,
+    qgis_process,
+    read_raster,
+    results_of,
+    run,
+    save,
+    wait_until,
+)
 
 WORLD = 20037508.342789244
 ZOOM = 16
@@ -156,6 +165,19 @@ def test_cancel_does_not_wait_for_a_slow_server(server, tiles):
     run_over.set()
     wait_until(lambda: in_time)
     assert all(in_time)
+
+
+def test_xyz_on_the_command_line(server, tiles, profile, tmp_path):
+    inputs = {
+        "INPUT": f"wms://type=xyz&zmax=19&url={server.url}/{{z}}/{{x}}/{{y}}.png",
+        "AREA": save(area((0.4, 0.4, 0.6, 0.6)), tmp_path / "area.gpkg", "area"),
+        "RESOLUTION": 1.2,
+        "MODEL": tiles["model"],
+        "OUTPUT": tmp_path / "map.tif",
+    }
+    results = results_of(qgis_process(profile, "run", "eodl:segment", inputs=inputs))
+    assert server.asked == {(ZOOM, 0, 0)}
+    assert set(np.unique(read_raster(results["OUTPUT"]))) >= {0, 1, 2}
 
 
 def test_wms(server, tiles):
