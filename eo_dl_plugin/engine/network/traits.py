@@ -8,8 +8,8 @@ from ...tools import InputError
 from ..imagery.plan import WindowRule
 from ..models.card import Card
 
-# Larger windows are no faster on a CPU, and take more memory.
-_LARGEST_WINDOW = 1344
+# Larger windows save a few percent of overlap, for a fifth more memory.
+_LARGEST_WINDOW = 1152
 # Windows shrink until their largest tensor has no more values than this, but not below a side.
 _MAX_VALUES = 30_000_000
 _SMALLEST_WINDOW = 512

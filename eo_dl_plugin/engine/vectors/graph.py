@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
+import scipy  # Its submodules load on first use, which a small job never reaches.
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """A label for each of ``count`` nodes, shared by linked ones, in order of first appearance."""
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return csgraph.connected_components(links.tocsr(), directed=False)[1].astype(int)
+    if not len(first):
+        return np.arange(count)
+    links = scipy.sparse.coo_array(
+        (np.ones(len(first), bool), (first, second)), shape=(count, count)
+    )
+    return scipy.sparse.csgraph.connected_components(links.tocsr(), directed=False)[1].astype(int)
 
 
 def cycles(following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

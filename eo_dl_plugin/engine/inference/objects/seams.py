@@ -51,7 +51,7 @@ class SeamMerger:
     def _resolve(self, next_row: float) -> Objects:
         """Merge the groups that lie wholly above the next row of windows."""
         held, windows = Objects.join(self._held), np.concatenate([np.empty((0, 4)), *self._windows])
-        groups = components(len(held), *_links(held, windows)) if len(held) else np.empty(0, int)
+        groups = components(len(held), *_links(held, windows))
         waiting = np.isin(groups, groups[held.bounds[:, 3] > next_row])
         self._held, self._windows = [held.take(waiting)], [windows[waiting]]
         return _merge(held.take(~waiting), windows[~waiting], groups[~waiting])
