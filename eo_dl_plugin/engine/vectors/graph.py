@@ -24,10 +24,10 @@ def cycles(following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = len(following)
     ones, rows = np.ones(count), np.arange(count + 1, dtype=np.int32)
 
-    def graph(targets: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((ones, targets.astype(np.int32), rows), shape=(count, count))
+    def graph(targets: np.ndarray) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array((ones, targets.astype(np.int32), rows), shape=(count, count))
 
-    found, cycle = csgraph.connected_components(graph(following), connection="strong")
+    found, cycle = scipy.sparse.csgraph.connected_components(graph(following), connection="strong")
     heads = np.full(found, count, np.int32)
     np.minimum.at(heads, cycle, rows[:-1])
     # Each cycle's last node leads on to the next cycle, so that one search walks them all.
@@ -35,5 +35,5 @@ def cycles(following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     tails = tails[np.argsort(following[tails])]
     path = following.copy()
     path[tails] = np.roll(following[tails], -1)
-    order = csgraph.breadth_first_order(graph(path), 0, return_predecessors=False)
+    order = scipy.sparse.csgraph.breadth_first_order(graph(path), 0, return_predecessors=False)
     return order, np.bincount(cycle)[cycle[tails]]
