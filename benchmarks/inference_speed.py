@@ -103,8 +103,8 @@ def memory(bench: Bench) -> None:
 def resampled(bench: Bench) -> None:
     """Rates count the pixels that the network covers, at its own resolution."""
     for name, run, image, pixel in (
-        ("segment", bench.segment, bench.town(3776, 3776), 0.15),
-        ("detect", bench.detect, bench.harbours(6784), 0.3),
+        ("segment", bench.segment, bench.town(3072, 3072), 0.15),
+        ("detect", bench.detect, bench.harbours(6656), 0.3),
     ):
         with rasterio.open(image) as source:
             pixels = source.width * source.height

@@ -102,6 +102,20 @@ def test_a_palette_is_expanded_before_it_is_resampled(tmp_path, shown):
     assert shown(image, resolution=2).max() <= 30
 
 
+@pytest.mark.parametrize("resolution", [0.3, 0.7, 1.4, 2, 2.6, 3, 6.5])
+def test_resampling_shifts_nothing(tmp_path, shown, resolution):
+    centres = np.indices((301, 403), np.float32) + 0.5
+    values = shown(
+        write_raster(tmp_path / "a.tif", centres),
+        bands=["y", "x"],
+        values="raw",
+        resolution=resolution,
+    )
+    scale = np.divide(centres.shape[1:], values.shape[1:])[:, None, None]
+    expected = (np.indices(values.shape[1:]) + 0.5) * scale
+    assert np.abs(values - expected)[:, 2:-2, 2:-2].max() < 0.05 * max(resolution, 1)
+
+
 def test_two_bands_ask_for_bands(tmp_path, shown):
     image = write_raster(tmp_path / "a.tif", PICTURE[:2])
     with pytest.raises(InputError, match="Set BANDS"):
@@ -191,7 +205,7 @@ def with_gap(path, picture, gap, kind):
 
 
 @pytest.mark.parametrize("kind", ["value", "nan", "huge", "mask", "qgis"])
-@pytest.mark.parametrize("resolution", [1, 2])
+@pytest.mark.parametrize("resolution", [1, 2, 5])
 def test_nodata_stays_nodata_and_leaves_no_rim(tmp_path, kind, resolution):
     picture = np.full((3, 100, 100), 100, np.uint8)
     picture[1] = 110

@@ -60,7 +60,7 @@ class Mosaic(Source):
     ) -> Pixels:
         return self._paste(window, bands, shape or (window.height, window.width), smooth=False)
 
-    def read_smooth(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
+    def read_shrunk(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
         return self._paste(window, bands, shape, smooth=True)
 
     def sample(self, bands: Sequence[int]) -> np.ndarray:

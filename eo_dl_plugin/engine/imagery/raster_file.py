@@ -123,10 +123,7 @@ class RasterFile(Source):
             valid &= self._coverage.mask(window, shape)
         return Pixels(data, valid)
 
-    def read_smooth(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
-        if self.bands[0].palette is not None:  # A blend of two indices is some third colour.
-            return self.read(window, bands, shape)
-        native = (round(window.height), round(window.width))
+    def read_shrunk(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
         if self._has_gaps or self.dataset.dtypes[0].startswith("float"):
             nearest = self.read(window, bands, shape)
             if not nearest.valid.any():
@@ -140,8 +137,7 @@ class RasterFile(Source):
             import cv2
 
             # Blending would carry the nodata value into the pixels beside it.
-            reach = 2 * int(np.ceil(max(shape[1] / max(native[1], 1), 1))) + 1
-            rim = cv2.erode(nearest.valid.view(np.uint8), np.ones((reach, reach), np.uint8)) == 0
+            rim = cv2.erode(nearest.valid.view(np.uint8), np.ones((3, 3), np.uint8)) == 0
             np.copyto(data, nearest.data, where=rim)
         if data.dtype.kind == "f":
             np.copyto(data, nearest.data, where=~np.isfinite(data))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from rasterio.windows import Window
 from ..job import Job
 from .bands import Band
 from .grid import Grid
+
+_MOST_SHRINK_IN_MEMORY = 4.5
 
 
 @dataclass
@@ -35,9 +38,20 @@ class Source(ABC):
     ) -> Pixels:
         """A window inside the grid, with the nearest pixels if ``shape`` is another size."""
 
-    @abstractmethod
     def read_smooth(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
         """A window, whose edges may cut pixels, blended to ``shape``."""
+        if self.bands[0].palette is not None:  # A blend of two indices is some third colour.
+            return self.read(window, bands, shape)
+        shrink = math.sqrt(window.width * window.height / math.prod(shape))
+        if shrink >= (2 if self.has_overviews else _MOST_SHRINK_IN_MEMORY):
+            return self.read_shrunk(window, bands, shape)
+        from .blending import blend
+
+        return blend(lambda part: self.read(part, bands), self.grid, window, shape)
+
+    @abstractmethod
+    def read_shrunk(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
+        """As ``read_smooth``, through overviews and without holding the window at full size."""
 
     def prepare(self, job: Job, rows: int, pixels: float) -> None:  # noqa: B027
         """Get ready for ``pixels`` to be read in square windows that are ``rows`` high."""
