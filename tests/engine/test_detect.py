@@ -11,6 +11,7 @@ from scene_fixtures import best_ious, painted, rectangle, run_detect
 from eo_dl_plugin.engine.imagery.grid import apply_affine, window_box
 from eo_dl_plugin.engine.imagery.plan import Plan, WindowRule
 from eo_dl_plugin.engine.inference import scene
+from eo_dl_plugin.engine.inference.objects.crowds import without_straddlers
 from eo_dl_plugin.engine.inference.objects.objects import Objects
 from eo_dl_plugin.engine.inference.objects.seams import SeamMerger
 from eo_dl_plugin.tools import InputError
@@ -67,6 +68,14 @@ def test_neighbours_and_nested_objects_are_all_kept(find):
     assert_same(find(ships, angles=[45] * 4).geometry, ships, 0.8)
     nested = [shapely.box(60, 60, 200, 200), shapely.box(100, 100, 112, 108)]
     assert_same(find(nested).geometry, nested)
+
+
+def test_a_box_across_two_neighbours_goes():
+    boats = [rectangle(50, y, 40, 10, 5) for y in (50, 60)]
+    across, tender = rectangle(50, 55, 40, 10, 5), rectangle(50, 50, 8, 4, 5)
+    shapes = np.array([across, *boats, tender, across])
+    found = Objects(shapes, np.array([0.5, 0.9, 0.8, 0.4, 0.3]), np.array([0, 0, 0, 0, 1]))
+    assert without_straddlers(found).scores.tolist() == [0.9, 0.8, 0.4, 0.3]
 
 
 def test_nothing_is_found_in_the_padding(find):

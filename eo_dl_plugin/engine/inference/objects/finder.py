@@ -17,6 +17,7 @@ from ...models.detections import Detections
 from ...vectors.overlap import suppress
 from ..ensemble import Member, View
 from ..scene import Scene
+from .crowds import without_straddlers
 from .fusion import fuse
 from .objects import Objects, box_polygons
 from .seams import SeamMerger
@@ -96,14 +97,17 @@ class Finder:
         inside = np.flatnonzero((x >= 0) & (y >= 0) & (x < cols) & (y < rows))
         detections = detections.take(inside[valid[y[inside], x[inside]]])
         boxes, card = detections.boxes.astype(float), member.network.card
-        if not boxes[:, 4].any():  # An upright box can be cut to the image and stay a rectangle.
+        rotated = boxes[:, 4].any()
+        if not rotated:  # An upright box can be cut to the image and stay a rectangle.
             low = np.maximum(boxes[:, :2] - boxes[:, 2:4] / 2, 0)
             high = np.minimum(boxes[:, :2] + boxes[:, 2:4] / 2, (cols, rows))
             boxes[:, :2], boxes[:, 2:4] = (low + high) / 2, high - low
         found = Objects(box_polygons(boxes), detections.scores, detections.labels)
         usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else _USUAL_OVERLAP)
         if detections.outline is None:
-            return self._distinct(found, usual)
+            found = self._distinct(found, usual)
+            chosen = self._max_overlap is not None or usual != _USUAL_OVERLAP
+            return without_straddlers(found) if rotated and not chosen else found
         limit = max(_LOOSE_OVERLAP, self._max_overlap or 0)
         kept = suppress(found.geometry, found.scores, found.labels, limit)
         outlines = np.array([detections.outline(row) for row in kept], object)
