@@ -23,6 +23,7 @@ class Bench:
     shared: Path
     work: Path
     peers: Path | None
+    qgis_process: str | None = None
 
     @property
     def unet(self) -> Path:
@@ -94,6 +95,20 @@ def small(bench: Bench) -> None:
     del os.environ["EO_DL_CACHE"]
 
 
+def through_qgis(bench: Bench) -> None:
+    if not bench.qgis_process:
+        return
+    for tool, model, output, large in (
+        ("segment", bench.unet, "classes.tif", bench.town(3072, 3072)),
+        ("detect", bench.yolo, "objects.gpkg", bench.harbours(6656)),
+    ):
+        for size, image in (("small", bench.town(512, 512)), ("large", large)):
+            values = [f"INPUT={image}", f"MODEL={model}", f"OUTPUT={bench.work / output}"]
+            direct = getattr(bench, tool)(image).seconds
+            seconds = measure([bench.qgis_process, "run", f"eodl:{tool}", "--", *values]).seconds
+            print(f"| {tool}, {size}, qgis_process | {seconds:.1f} s; eo-dl {direct:.1f} s | | |")
+
+
 def memory(bench: Bench) -> None:
     for width, height in ((3776, 3776), (120_000, 1200)):
         run = bench.segment(bench.town(width, height), "--output-polygons", bench.work / "p.gpkg")
@@ -122,7 +137,7 @@ def resampled(bench: Bench) -> None:
                 row(f"{name}, {variant}", pixels, run(path, "--resolution", pixel))
 
 
-CASES = {case.__name__: case for case in (small, segment, detect, memory, resampled)}
+CASES = {case.__name__: case for case in (small, segment, detect, memory, resampled, through_qgis)}
 
 
 def main() -> None:
@@ -133,10 +148,13 @@ def main() -> None:
     )
     parser.add_argument("--peers", type=Path, help="the bin folder of the peers' environment")
     parser.add_argument("--work", type=Path, help="keeps the mosaics between runs")
+    parser.add_argument("--qgis-process", help="its path, with the plugin enabled")
     options = parser.parse_args()
     os.environ.update(YOLO_OFFLINE="true", ORT_DISABLE_TELEMETRY="1")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.shared, options.work or Path(scratch), options.peers)
+        bench = Bench(
+            options.shared, options.work or Path(scratch), options.peers, options.qgis_process
+        )
         print("| Run | Time | Rate | Peak memory |\n|---|---|---|---|")
         for name in options.cases or CASES:
             CASES[name](bench)
