@@ -12,6 +12,7 @@ from ..classes import MapClass
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer
+from ..vectors.measures import ground_areas
 from ..vectors.style import Style
 from ..vectors.writer import write_layer
 from .features import (
@@ -53,7 +54,7 @@ def change_objects(tool: Change, job: Job) -> dict[str, Any]:
     job.progress("Comparing", 1)
 
     geometry = np.concatenate([old, new[fresh]])
-    area = ground.areas(geometry)
+    area = ground_areas(geometry, ground)
     added[added < tool.min_growth * area[: len(old)]] = 0
     gone = _absent(old, links.covered_before, after.seen, tool.min_cover, "gone")
     status = np.r_[

@@ -10,7 +10,7 @@ import shapely
 from ..imagery.grid import Grid
 from ..imagery.ground import Ground
 from ..job import Job
-from ..vectors.measures import LocalFrames
+from ..vectors.measures import LocalFrames, ground_areas
 from .codes import BLOCK, Codes, PolygonCodes, pixel_areas, tally
 from .features import best_of_each, centres
 from .pieces import pieces, shared_areas
@@ -70,7 +70,7 @@ def tally_objects(
     parts, cells, cut, cut_zone = parts[part], cells[cell], solid[owner[part]], cell_zone[cell]
     crossing = ~shapely.contains_properly(cells, parts)
     parts[crossing] = shapely.intersection(parts[crossing], cells[crossing])
-    area = shapely.area(parts) * LocalFrames(parts, ground).area_scale
+    area = ground_areas(parts, ground, LocalFrames(parts, ground))
     tally = Tally(
         np.r_[zone, cut_zone],
         codes[np.r_[counted, cut]],

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import shapely
+from numpy.polynomial import chebyshev
 
 from ..imagery.ground import Ground
+
+#: Square metres, below which one scale gives a compact polygon's area to about five digits.
+_VAST = 1e10
 
 
 def object_fields(geometry: np.ndarray, ground: Ground) -> dict[str, np.ndarray]:
@@ -28,8 +34,38 @@ def object_fields(geometry: np.ndarray, ground: Ground) -> dict[str, np.ndarray]
         "angle": np.degrees(np.arctan2(east, north)).round(4) % 180,
         "length_m": lengths.max(1),
         "width_m": lengths.min(1),
-        "area_m2": shapely.area(geometry) * frames.area_scale,
+        "area_m2": ground_areas(geometry, ground, frames),
     }
+
+
+def ground_areas(
+    geometry: np.ndarray, ground: Ground, frames: LocalFrames | None = None
+) -> np.ndarray:
+    """Square metres, also of polygons so large that the map's scale varies within them."""
+    areas = ground.areas(geometry) if frames is None else shapely.area(geometry) * frames.area_scale
+    for row in np.flatnonzero(areas > _VAST):
+        if np.isfinite(area := _integrated_area(geometry[row], ground)):
+            areas[row] = area
+    return areas
+
+
+def _integrated_area(shape: shapely.Geometry, ground: Ground) -> float:
+    """Fits a polynomial to the scale, and integrates it along the outline by Green's theorem."""
+    low, high = np.reshape(shape.bounds, (2, 2))
+    middle, half = (low + high) / 2, (high - low) / 2
+    nodes = chebyshev.chebpts1(8)
+    places = np.stack(np.meshgrid(nodes, nodes), -1).reshape(-1, 2)
+    with np.errstate(invalid="ignore"):  # A corner of the bounds may lie off the globe.
+        scales = np.abs(np.linalg.det(ground.axes(middle + half * places)))
+    terms = np.linalg.solve(chebyshev.chebvander2d(places[:, 0], places[:, 1], [7, 7]), scales)
+    outline = shapely.orient_polygons(shapely.transform(shape, lambda xy: (xy - middle) / half))
+    rings = shapely.get_rings(shapely.get_parts(shapely.segmentize(outline, 0.002)))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    x, y = ((points[1:] + points[:-1]) / 2).T
+    rises = np.diff(points[:, 1]) * (ring[1:] == ring[:-1])
+    return float(
+        chebyshev.chebval2d(x, y, chebyshev.chebint(terms.reshape(8, 8))) @ rises * half.prod()
+    )
 
 
 class LocalFrames:
@@ -53,10 +89,10 @@ class LocalFrames:
         moved = np.einsum("nij,nj->ni", self.axes[rows][owner], points - self.origins[rows][owner])
         return shapely.set_coordinates(geometry.copy(), moved)
 
-    def to_map(self, geometry: np.ndarray) -> np.ndarray:
+    def to_map(self, geometry: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         points, owner = shapely.get_coordinates(geometry, return_index=True)
-        moved = np.einsum("nij,nj->ni", np.linalg.inv(self.axes)[owner], points)
-        return shapely.set_coordinates(geometry.copy(), moved + self.origins[owner])
+        moved = np.einsum("nij,nj->ni", np.linalg.inv(self.axes[rows])[owner], points)
+        return shapely.set_coordinates(geometry.copy(), moved + self.origins[rows][owner])
 
 
 def quad_corners(geometry: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

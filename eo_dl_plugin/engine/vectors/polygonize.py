@@ -25,6 +25,7 @@ from ..imagery.ground import Ground
 from ..imagery.observed import Observed
 from ..job import Job
 from .legend import Legend
+from .measures import ground_areas
 from .tracing import Regions, trace
 from .writer import VectorWriter
 
@@ -90,7 +91,7 @@ def write_polygons(
         # What the sieve left has no neighbour to join: it lies alone in nodata.
         large = found.pixels >= fewest
         polygons = found.polygons(codes.grid.transform)[large]
-        measured = {"area_m2": ground.areas(polygons), "confidence": found.means[large]}
+        measured = {"area_m2": ground_areas(polygons, ground), "confidence": found.means[large]}
         writer.write(polygons, legend.fields(found.codes[large] & 0xFFFFFFFF) | measured)
 
     with VectorWriter(job, destination, codes.grid.crs, "Polygon", fields, legend.style) as writer:
