@@ -54,3 +54,9 @@ def test_long_ids_and_lists_survive(tmp_path):
     fields = with_nulls(tmp_path, {"cell": 2**60 + 1, "tags": ["a", "é"]})
     assert fields["cell"].tolist() == [2**60 + 1, None]
     assert fields["tags"].tolist() == ['["a", "é"]', None]
+
+
+def test_the_shapes_of_a_csv_file_are_not_also_a_field(tmp_path):
+    (tmp_path / "a.csv").write_text('WKT,name\n"POINT (1 2)",a\n')
+    layer = read_layer(str(tmp_path / "a.csv"))
+    assert (layer.geometry[0].wkt, list(layer.fields)) == ("POINT (1 2)", ["name"])

@@ -18,7 +18,7 @@ from ...tools.parameters import RASTER_EXTENSIONS, VECTOR_EXTENSIONS
 from ...tools.values import split_layer
 from ..imagery.ground import Ground, reproject
 from ..job import Job
-from ..vectors.layer import Layer, read_layer, valid_polygons
+from ..vectors.layer import Layer, read_layer, valid_polygons, without_collections
 from ..vectors.measures import LocalFrames
 from ..vectors.writer import VectorWriter
 
@@ -43,7 +43,7 @@ def is_raster(value: Any) -> bool:
 def read_features(source: Any, name: str, job: Job, kinds: Sequence[int] | None = None) -> Layer:
     """The features that have a shape, repaired. ``name`` is the parameter, for messages."""
     layer = read_layer(source)
-    layer = replace(layer, geometry=valid_polygons(layer.geometry))
+    layer = replace(layer, geometry=valid_polygons(without_collections(layer.geometry)))
     placed = np.isfinite(shapely.bounds(layer.geometry)).all(1)
     if not placed.all():
         which = name_features(layer, ~placed)
@@ -93,7 +93,24 @@ def in_crs(geometry: np.ndarray, source: Any, target: Any, name: str | None) -> 
     if name and not placed.any():
         raise InputError(f"The coordinates of {name} do not fit its CRS. Set the layer's true CRS.")
     moved[~placed] = None
+    if pyproj.CRS(target).is_geographic:
+        half_turn = np.pi / pyproj.CRS(target).axis_info[0].unit_conversion_factor
+        west, _, east, _ = shapely.bounds(moved).T
+        for row in np.flatnonzero(east - west > half_turn):
+            moved[row] = _cut_at_antimeridian(moved[row], half_turn)
     return valid_polygons(moved)
+
+
+def _cut_at_antimeridian(shape: shapely.Geometry, half_turn: float) -> shapely.Geometry:
+    """A shape that crosses it would otherwise go the long way round the globe."""
+    turn = np.array([2 * half_turn, 0])
+    whole = shapely.transform(shape, lambda xy: xy + turn * (xy[:, :1] < 0))
+    if whole.bounds[2] - whole.bounds[0] > half_turn:
+        return shape
+    whole = valid_polygons(np.array([whole]))[0]
+    near_side = shapely.box(0, -half_turn, half_turn, half_turn)
+    beyond = shapely.transform(whole - near_side, lambda xy: xy - turn)
+    return without_collections(np.array([(whole & near_side) | beyond]))[0]
 
 
 def near_parts(geometry: np.ndarray, crs: Any, place: Any, place_crs: Any) -> np.ndarray:
@@ -101,7 +118,8 @@ def near_parts(geometry: np.ndarray, crs: Any, place: Any, place_crs: Any) -> np
     outline = in_crs(np.array([place]), place_crs, crs, None)[0]
     if outline is None:
         return geometry
-    around = outline.envelope.buffer(outline.length / 100).envelope
+    sides = shapely.envelope(shapely.get_parts(outline))  # Two, if it crosses the antimeridian.
+    around = shapely.union_all(shapely.envelope(shapely.buffer(sides, outline.length / 100)))
     crossing = ~shapely.contains(around, shapely.envelope(geometry))
     geometry = geometry.copy()
     geometry[crossing] = shapely.intersection(geometry[crossing], around)

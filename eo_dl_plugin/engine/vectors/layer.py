@@ -20,10 +20,11 @@ from ...tools.values import split_layer
 from ..imagery.ground import reproject
 
 _LONGITUDES = ("lon", "long", "lng", "longitude")
+_SHAPES = ("wkt", "geometry", "geom")
 _CSV_OPTIONS = {
     "X_POSSIBLE_NAMES": ",".join((*_LONGITUDES, "x", "easting", "xcoord")),
     "Y_POSSIBLE_NAMES": "lat,latitude,y,northing,ycoord",
-    "GEOM_POSSIBLE_NAMES": "wkt,geometry,geom",
+    "GEOM_POSSIBLE_NAMES": ",".join(_SHAPES),
     "AUTODETECT_TYPE": "YES",
     "AUTODETECT_SIZE_LIMIT": "0",
     "encoding": "utf-8",
@@ -110,6 +111,7 @@ def read_layer(source: str, columns: Sequence[str] | None = None) -> Layer:
     fields = {
         field: _restore_type(column, dtype)
         for field, column, dtype in zip(meta["fields"], values, meta["dtypes"], strict=True)
+        if not (is_csv and field.lower() in _SHAPES)  # That text is the geometry, and no field.
     }
     for field, column in fields.items():
         if isinstance(column, np.ma.MaskedArray) and abs(column.astype(float)).max() >= 2**53:
@@ -134,6 +136,21 @@ def valid_polygons(geometry: np.ndarray) -> np.ndarray:
     geometry[broken] = shapely.make_valid(
         geometry[broken], method="structure", keep_collapsed=False
     )
+    return geometry
+
+
+def without_collections(geometry: np.ndarray) -> np.ndarray:
+    """Each collection as its parts of the highest dimension, which any format can hold."""
+    geometry = geometry.copy()
+    joins = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
+    mixed = shapely.get_type_id(geometry) == shapely.GeometryType.GEOMETRYCOLLECTION
+    for row in np.flatnonzero(mixed):
+        parts = geometry[[row]]
+        while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+            parts = shapely.get_parts(parts)
+        parts = parts[~shapely.is_empty(parts)]
+        sizes = shapely.get_dimensions(parts)
+        geometry[row] = joins[sizes.max()](parts[sizes == sizes.max()]) if len(parts) else None
     return geometry
 
 
