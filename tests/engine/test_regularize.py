@@ -78,3 +78,57 @@ def test_an_empty_layer(tmp_path):
     source = write_features(tmp_path / "in.gpkg", [])
     assert Regularize(input=source, output=tmp_path / "out.gpkg").run()["SQUARED"] == 0
     assert len(read_layer(str(tmp_path / "out.gpkg"))) == 0
+
+
+def terrace(seed):
+    """Houses wall to wall, each a little out of line, as traced from one mask."""
+    random = np.random.default_rng(seed)
+    plans = [
+        affinity.rotate(shapely.box(x, 20, x + 9, 20 + random.uniform(8, 14)), random.normal(0, 4))
+        for x in range(8, 48, 8)
+    ]
+    turned = affinity.rotate(shapely.GeometryCollection(plans), random.uniform(0, 90)).geoms
+    burnt = zip(turned, range(1, 6), strict=True)
+    ids = rasterize(burnt, (240, 240), transform=Affine.scale(0.25), dtype="uint8")
+    found = shapes(ids, ids > 0, transform=Affine.scale(0.25))
+    return [shapely.geometry.shape(each) for each, _ in found]
+
+
+@pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
+def test_neighbours_do_not_come_to_overlap(tmp_path, crs):
+    plans = np.array(
+        [affinity.translate(p, 5e5 + 70 * seed, 5e6) for seed in range(6) for p in terrace(seed)]
+    )
+    source = write_features(tmp_path / "in.gpkg", reproject(plans, UTM, crs), crs)
+    layer = read_layer(Regularize(source, output=tmp_path / "out.gpkg").run()["OUTPUT"]).to_crs(UTM)
+    assert shapely.area(layer.geometry).sum() == pytest.approx(
+        shapely.union_all(layer.geometry).area, abs=1e-3
+    )
+    squared = layer.fields["squared"] == 1
+    assert squared.sum() >= 27
+    for fit, plan in zip(layer.geometry[squared], plans[squared], strict=True):
+        assert_right_angles(fit, 1e-2)
+        assert shapely.hausdorff_distance(fit, plan, densify=0.05) <= 1.01
+
+
+def test_footprints_that_overlapped_are_not_cut(tmp_path):
+    plans = [affinity.translate(HOUSE, 5e5 + shift, 5e6) for shift in (0, 6)]
+    source = write_features(tmp_path / "in.gpkg", plans)
+    layer = read_layer(Regularize(source, output=tmp_path / "out.gpkg").run()["OUTPUT"])
+    assert layer.fields["squared"].tolist() == [1, 1]
+    assert shapely.area(layer.geometry) == pytest.approx([96, 96])
+
+
+def test_a_polygon_as_large_as_a_continent_takes_bounded_work():
+    continent = shapely.box(0, 0, 9e6, 8e6)
+    assert square(continent, 0.01).area == pytest.approx(continent.area)
+
+
+@pytest.mark.parametrize(("reach", "name"), [(40, "ground"), (400, "roof")])
+def test_a_footprint_does_not_give_way_to_the_ground_around_it(tmp_path, reach, name):
+    house = affinity.translate(stepped(affinity.rotate(HOUSE, 30)), 5e5, 5e6)
+    around = house.centroid.buffer(reach) - house
+    source = write_features(tmp_path / "in.gpkg", [house, around], **{"class": ["roof", name]})
+    layer = read_layer(Regularize(source, output=tmp_path / "out.gpkg").run()["OUTPUT"])
+    assert layer.geometry[0].area == pytest.approx(HOUSE.area, rel=0.01)
+    assert shapely.get_num_coordinates(layer.geometry[0]) == 5

@@ -14,8 +14,9 @@ from ..classes import MapClass, name_key
 from ..imagery.ground import Ground, reproject
 from ..job import Job
 from .aggregate import group_objects, merge_groups
-from .layer import Layer, read_layer, valid_polygons
-from .measures import LocalFrames, object_fields
+from .layer import Layer, read_layer, valid_polygons, without_collections
+from .measures import LocalFrames, ground_areas, object_fields
+from .neighbours import keep_apart
 from .overlap import suppress
 from .squaring import square
 from .style import Style
@@ -60,31 +61,23 @@ def regularize(tool: Regularize, job: Job) -> dict[str, int]:
     for row in job.track("Squaring", range(len(layer)), len(layer)):
         fitted[row] = square(outlines[row], tool.tolerance)
     fitted = frames.to_map(fitted)
-    squared = shapely.is_valid(fitted)
+    fitted[~shapely.is_valid(fitted)] = None
+    field = _field(layer, None, ("class",))
+    classes = _class_numbers(layer.fields[field]) if field else np.zeros(len(layer))
+    fitted = keep_apart(fitted, repaired, classes, frames, tool.tolerance)
+    squared = ~shapely.is_missing(fitted)
     layer.geometry = np.where(squared, fitted, layer.geometry)
     if "area_m2" in layer.fields:
-        areas = ground.areas(fitted)
-        layer.fields["area_m2"] = np.where(squared, areas, ground.areas(repaired))
+        layer.fields["area_m2"] = ground_areas(np.where(squared, fitted, repaired), ground)
     layer = layer.with_fields({"squared": squared.astype(np.int32)})
-    write_layer(
-        job,
-        tool.output,
-        layer,
-        _style(layer, _field(layer, None, ("class",))),
-        made_from=tool.input,
-    )
+    write_layer(job, tool.output, layer, _style(layer, field), made_from=tool.input)
     job.log(f"{squared.sum():,} of {len(layer):,} footprints were squared.")
     return {"SQUARED": squared.sum(), "UNCHANGED": (~squared).sum()}
 
 
 def _read_polygons(source: str, job: Job) -> Layer:
     layer = read_layer(source)
-    kinds = shapely.get_type_id(layer.geometry)
-    for row in np.flatnonzero(kinds == shapely.GeometryType.GEOMETRYCOLLECTION):
-        parts = shapely.get_parts(layer.geometry[row])
-        layer.geometry[row] = shapely.multipolygons(
-            list(shapely.get_parts(parts[shapely.get_dimensions(parts) == 2])) or None
-        )
+    layer.geometry = without_collections(layer.geometry)
     dimensions = shapely.get_dimensions(layer.geometry)
     if (dimensions >= 0).any() and not (dimensions == 2).any():
         raise InputError(f"{source} holds no polygons. Buffer points or lines first.")

@@ -23,7 +23,7 @@ def square(footprint: shapely.Geometry | None, tolerance: float) -> shapely.Geom
         return None
     if isinstance(footprint, shapely.Polygon):
         return next(
-            (fit for fit in _fits(footprint, tolerance) if _is_close(fit, footprint, tolerance)),
+            (fit for fit in _fits(footprint, tolerance) if is_close(fit, footprint, tolerance)),
             None,
         )
     parts = [square(part, tolerance) for part in shapely.get_parts(footprint)]
@@ -53,7 +53,7 @@ def _fits(footprint: shapely.Polygon, tolerance: float) -> Iterator[shapely.Poly
                 yield shapely.Polygon(outline, kept)
 
 
-def _is_close(fit: shapely.Polygon, footprint: shapely.Polygon, tolerance: float) -> bool:
+def is_close(fit: shapely.Polygon, footprint: shapely.Polygon, tolerance: float) -> bool:
     if not fit.is_valid:
         return False
     shared = fit.intersection(footprint).area
@@ -64,7 +64,8 @@ def _is_close(fit: shapely.Polygon, footprint: shapely.Polygon, tolerance: float
     if not new.buffer(tolerance, quad_segs=4).covers(old):
         return False
     shapely.prepare(old)
-    along = shapely.get_coordinates(shapely.segmentize(new, tolerance / 8))
+    spacing = max(tolerance / 8, new.length / _MOST_STEPS)
+    along = shapely.get_coordinates(shapely.segmentize(new, spacing))
     return bool(shapely.dwithin(old, shapely.points(along), tolerance).all())
 
 
