@@ -19,6 +19,7 @@ from pytest import approx
 from scipy.stats import linregress
 
 from eo_dl_plugin.engine.answers.pieces import shared_areas
+from eo_dl_plugin.engine.imagery.ground import reproject
 from eo_dl_plugin.tools import InputError, Summarize
 
 ROW = [box(10 * n, 0, 10, 10) for n in range(3)]
@@ -147,3 +148,35 @@ def test_intricate_polygons_are_measured_in_pieces(tmp_path, summarize):
     i, j, area = shared_areas(shapes)
     assert len(i) == 6
     assert area == approx(shapely.area(shapely.intersection(shapes[i], shapes[j])))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_a_country_has_its_true_area(tmp_path, summarize, crs):
+    country = shapely.box(10, 40, 50, 75) - shapely.box(20, 45, 30, 50)
+    outline = shapely.orient_polygons(shapely.segmentize(country, 0.05))
+    area, _ = Geod(ellps="WGS84").geometry_area_perimeter(outline)
+    shapes = [reproject(country, "EPSG:4326", crs)]
+    zones = summarize(write_features(tmp_path / "a.gpkg", shapes, crs), shapes, crs)
+    assert zones["zone_m2"] + zones["area_m2"] == approx([area, area], rel=1e-4)
+    assert zones["per_km2"] == approx([1e6 / area], rel=1e-4)
+
+
+def test_a_zone_that_is_a_collection_fits_a_shapefile(tmp_path):
+    mixed = shapely.GeometryCollection([shapely.MultiPolygon(ROW[::2]), point(50, 50)])
+    zones = write_features(tmp_path / "zones.gpkg", [mixed])
+    objects = write_features(tmp_path / "a.gpkg", [point(5, 5), point(50, 50)])
+    found = columns(Summarize(objects, zones, output=tmp_path / "out.shp").run()["OUTPUT"])
+    assert (found["count"], found["zone_m2"]) == ([1], approx([200 * PIXEL]))
+
+
+def test_ground_across_the_antimeridian_with_zones_in_degrees(tmp_path, summarize):
+    fiji, place = "EPSG:32760", Affine(100, 0, 810_000, 0, -100, 8_150_000)
+    source = write_map(tmp_path / "a.tif", np.ones((200, 200)), crs=fiji, transform=place)
+    island = shapely.box(810_000, 8_130_000, 830_000, 8_150_000)
+    objects = write_features(tmp_path / "a.gpkg", [island], fiji)
+    zones = [shapely.box(170, -20, 180, -10), shapely.box(-180, -20, -170, -10)]
+    by_map, by_objects = (summarize(each, zones, "EPSG:4326") for each in (source, objects))
+    assert by_objects["COUNT"] == 1
+    assert by_objects["AREA_M2"] == approx(island.area, rel=0.003)
+    assert by_map["area_m2"] == approx(by_objects["area_m2"], rel=0.003)
+    assert min(by_map["area_m2"]) > island.area / 4

@@ -15,6 +15,8 @@ from ..imagery.class_raster import open_classes
 from ..imagery.ground import Ground
 from ..job import Job
 from ..vectors.layer import Layer
+from ..vectors.measures import ground_areas
+from ..vectors.style import Shading
 from ..vectors.writer import write_layer
 from .codes import RasterCodes
 from .features import (
@@ -59,6 +61,10 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
             f"INPUT has no {', '.join(unknown)}. It has: {listed(legend.labels) or 'nothing'}."
         )
     things = np.flatnonzero(legend.chosen(tool.classes))
+    if not tool.classes and Label(0) in legend.labels and len(legend.labels) == 2:
+        job.warn(
+            "The totals include class 0. If that is the background, name the other in CLASSES."
+        )
     shown = things if tool.classes or figures.counts is not None else range(len(legend.labels) + 1)
     codes = legend.in_order(list(shown))
     unseen = figures.observed == 0
@@ -70,10 +76,10 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
         job.warn(f"ZONES were not observed at {name_features(zones, unseen)}, which stay empty.")
 
     totals, by_class, long = _columns(
-        figures, Ground(zones.crs).areas(zones.geometry), unseen, things
+        figures, ground_areas(zones.geometry, Ground(zones.crs)), unseen, things
     )
     fields = totals | _class_fields(legend, codes, by_class, job)
-    write_layer(job, tool.output, zones.with_fields(fields))
+    write_layer(job, tool.output, zones.with_fields(fields), _style(fields, figures, things))
     if tool.output_table:
         write_table(job, tool.output_table, _long_table(zones, figures, codes, long))
 
@@ -83,6 +89,23 @@ def summarize(tool: Summarize, job: Job) -> dict[str, Any]:
     if outside is not None:
         results |= _compare(outside, totals, job)
     return results
+
+
+def _style(fields: dict[str, Any], figures: _Figures, things: np.ndarray) -> Shading:
+    """By density or, for a map, by area: the largest class's if the classes cover every zone."""
+    if figures.counts is not None:
+        return Shading.of(fields["per_km2"], "per_km2", "per km²", "not observed")
+    field, unit = "area_m2", "m²"
+    if len(things) > 1 and np.allclose(
+        figures.areas[:, things].sum(1), figures.areas[:, 1:].sum(1)
+    ):
+        # Class 0 of a mask with no names is the ground between the things.
+        named = [code for code in things if figures.legend.labels[code - 1] != Label(0)]
+        main = max(named, key=lambda code: figures.areas[:, code].sum())
+        place = figures.legend.in_order(things).index(main)
+        field = [name for name in fields if name.startswith("a_")][place]
+        unit = f"m² of {figures.legend.text(main)}"
+    return Shading.of(fields[field], field, unit, "not observed")
 
 
 def _columns(
