@@ -96,7 +96,8 @@ def test_a_mask_of_255_is_the_one_named_class(tmp_path, feedback):
     named = write_map(tmp_path / "named.tif", [[0, 1, 1, 1]], NAMES)
     plain = write_map(tmp_path / "plain.tif", [[0, 1, 1, 1]])
     assert AssessMap(named, mask).run()["OA"] == 0.75
-    AssessMap(plain, mask).run(feedback)
+    assert AssessMap(plain, mask).run()["OA"] == 0.75
+    AssessMap(plain, mask, match="id").run(feedback)
     assert "Only the reference has class 255" in feedback.text
     assert AssessMap(plain, mask, same_classes="1=255").run()["OA"] == 0.75
 

@@ -46,6 +46,7 @@ class Label(NamedTuple):
 
 #: The class of every feature of a layer that has no class field.
 ANY = Label(None, "object")
+_MASK_LABELS = {Label(1), Label(255)}
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ class Legend:
         self._first = {label.key: label for label in reversed(self._own_labels(0))}
         for pair in same or ():
             self._join(*self._parse_pair(pair))
+        self._join_masks()
         self._check_shared()
 
     def code(self, side: int, label: Label) -> int:
@@ -217,6 +219,15 @@ class Legend:
         joined = joined or Label(first.id if first.id is not None else second.id, name)
         self._joined[0][first.key] = self._joined[1][second.key] = joined
 
+    def _join_masks(self) -> None:
+        """Programs write the one class of a mask as either 1 or 255."""
+        first, second = (
+            {self._shared(side, label) for label in classes.labels} - {Label(0)}
+            for side, classes in enumerate(self.sides)
+        )
+        if not self._by_id and len(first) == len(second) == 1 and first | second == _MASK_LABELS:
+            self._join(first.pop(), second.pop())
+
     def _check_shared(self) -> None:
         """Pair the one class of a mask or a plain layer with the other side's one, or refuse."""
         first, second = (
@@ -247,12 +258,23 @@ def listed(labels: Sequence[Label]) -> str:
 
 
 def raster_legend(first: ClassRaster, second: ClassRaster, match: str, same: Any) -> Legend:
-    """A mask of 0 and 255 is recognised when the other raster names its two classes."""
+    """Only a raster that may be a mask, to be paired with the other's class, is read through."""
+    unnamed = match != "id" and not (first.names or second.names)
+    masks = unnamed and {_first_label(first), _first_label(second)} == _MASK_LABELS
     sides = [
-        Side.of_raster(one, scan=0 < len(other.names) <= 2)
+        Side.of_raster(one, scan=masks or 0 < len(other.names) <= 2)
         for one, other in ((first, second), (second, first))
     ]
     return Legend(sides[0], sides[1], match, same)
+
+
+def _first_label(raster: ClassRaster) -> Label | None:
+    """The highest class of the first block that has any but zero."""
+    for window in raster.grid.blocks(1024):
+        ids, valid = raster.read(window)
+        if highest := int((ids * valid).max()):
+            return Label(highest)
+    return None
 
 
 def object_legend(first: Side, second: Side, match: str, same: Any) -> Legend:

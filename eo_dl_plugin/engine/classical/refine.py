@@ -52,7 +52,12 @@ def refine(tool: Refine, job: Job) -> dict[str, float]:
         method = (
             _guided(tool, name, codes, radii, job)
             if name in _GUIDED
-            else _plain(name, codes, radii)
+            else _plain(name, codes, radii, job)
+        )
+    if (widest := max((abs(item.id) for item in raster.classes), default=0)) >= 2**31 - 1:
+        raise InputError(
+            f"{raster.name} holds {widest}, too large for a class number. If it marks missing "
+            "data, set it as nodata."
         )
     changed = mapped = 0
     tags = raster.file.dataset.tags() | {"REFINED_BY": name}
@@ -104,12 +109,14 @@ def _radii(tool: Refine, name: str, codes: Codes, job: Job) -> np.ndarray:
     return radii
 
 
-def _plain(name: str, codes: Codes, radii: np.ndarray) -> _Method:
+def _plain(name: str, codes: Codes, radii: np.ndarray, job: Job) -> _Method:
     kernel = filters.disc(radii)
     reach = max(kernel.shape) // 2
     if name == "majority":
         return _Method(reach, lambda values, _: filters.majority(values, kernel))
     named = [item.id for item in codes.raster.classes if item.is_background]
+    if name == "close" and not named and all(item.id for item in codes.raster.classes):
+        job.warn("close fills gaps of background or class 0, and the map has neither. Try open.")
     background = np.array(named or [0]) + codes.shift
 
     def apply(values: np.ndarray, _: Window) -> np.ndarray:
