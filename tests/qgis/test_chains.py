@@ -66,7 +66,7 @@ def test_a_shipped_chain_loads_its_results_styled(detect):
     outputs = dict.fromkeys(["objects", "figures"], "TEMPORARY_OUTPUT")
     run_and_load(model, image=detect["input"], model=detect["model"], zones=zones, **outputs)
     assert column(loaded("Figures"), "count") == [1, 2]
-    assert loaded("Figures").opacity() < 1
+    assert loaded("Figures").renderer().type() == "RuleRenderer"
     assert loaded("Objects").renderer().type() == "categorizedSymbol"
 
 
