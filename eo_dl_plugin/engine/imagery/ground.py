@@ -75,5 +75,11 @@ def reproject(geometry: Any, source: Any, target: Any) -> Any:
     """Move geometry between CRSs. With either unknown, the coordinates are taken as they are."""
     if not source or not target or pyproj.CRS(source).equals(target, ignore_axis_order=True):
         return geometry
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    try:
+        transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        one, other = (pyproj.CRS(crs).name for crs in (source, target))
+        raise InputError(
+            f"Coordinates cannot be converted between {one} and {other}. Check the layers' CRSs."
+        ) from error
     return shapely.transform(geometry, transformer.transform, interleaved=False)

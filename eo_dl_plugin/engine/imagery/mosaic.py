@@ -37,13 +37,19 @@ class Mosaic(Source):
         skip: Callable[[str, InputError], None],
     ) -> None:
         self.name, self.bands, self._skip = name, bands, skip
-        self._rasters = [raster for raster, _ in files]
+        self._rasters: list[Raster] = []
         self._open: OrderedDict[int, RasterFile] = OrderedDict()
         self._failed: set[int] = set()
         self._crs = Counter(grid.crs for _, grid in files).most_common(1)[0][0]
-        grids = [
-            self._file(i).grid if self._askew(grid) else grid for i, (_, grid) in enumerate(files)
-        ]
+        grids: list[Grid] = []
+        for raster, grid in files:
+            self._rasters.append(raster)
+            try:
+                grids.append(self._file(len(grids)).grid if self._askew(grid) else grid)
+            except InputError as error:
+                skip(self._rasters.pop().source, error)
+        if not grids:
+            raise InputError(f"No image in {name} could be placed. The log says why for each.")
         self.grid = _common_grid(grids)
         self._boxes = self.grid.to_pixels(np.array([grid.footprint for grid in grids]))
         # Sums of floats leave aligned tiles a hair off the grid.
@@ -122,9 +128,10 @@ class Mosaic(Source):
 
     def _file(self, number: int) -> RasterFile:
         if number not in self._open:
-            file = self._open[number] = RasterFile(self._rasters[number])
+            file = RasterFile(self._rasters[number])
             if self._askew(file.grid):
                 file.warp(self._crs)
+            self._open[number] = file
             if len(self._open) > _MAX_OPEN:
                 self._open.popitem(last=False)[1].close()
         self._open.move_to_end(number)

@@ -55,13 +55,19 @@ class RasterFile(Source):
         """From now on, show the raster north-up in ``crs`` or else in its own CRS."""
         alpha = ColorInterp.alpha in self._file.colorinterp
         indexed = ColorInterp.palette in self._file.colorinterp
-        self.dataset = WarpedVRT(
-            self._file,
-            src_crs=self._crs or self._file.gcps[1],
-            crs=crs or self._crs or self._file.gcps[1] or (self._file.rpcs and "EPSG:4326"),
-            add_alpha=not alpha,
-            resampling=Resampling.nearest if indexed else Resampling.bilinear,
-        )
+        try:
+            self.dataset = WarpedVRT(
+                self._file,
+                src_crs=self._crs or self._file.gcps[1],
+                crs=crs or self._crs or self._file.gcps[1] or (self._file.rpcs and "EPSG:4326"),
+                add_alpha=not alpha,
+                resampling=Resampling.nearest if indexed else Resampling.bilinear,
+            )
+        except (RasterioError, CPLE_BaseError) as error:
+            self._file.close()
+            raise InputError(
+                f"Cannot place {self.name} on the map. Check its CRS and its control points."
+            ) from error
         self._warp_alpha = None if alpha else self.dataset.count
         self._coverage = None
         warped = self.dataset

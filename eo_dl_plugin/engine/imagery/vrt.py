@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree  # nosec B405: parses only what GDAL itself serialised
 
@@ -48,17 +50,18 @@ class VrtCoverage:
 def _filled_boxes(dataset: Any, depth: int) -> np.ndarray | None:
     if dataset.driver != "VRT" or not depth:
         return None
-    nested = [path for path in dataset.files[1:] if path.lower().endswith(".vrt")]
     boxes = []
     for text in dataset.tags(1, ns="vrt_sources").values():
         source = ElementTree.fromstring(text)  # nosec B314
         target, origin = _rectangle(source, "DstRect"), _rectangle(source, "SrcRect")
         if target is None or origin is None:
             return None
-        name = source.findtext("SourceFilename", "").lstrip("./")
-        inner = None
-        for path in (path for path in nested if path.endswith(name)):
-            with rasterio.open(path) as child:
+        path, inner = source.findtext("SourceFilename", ""), None
+        if path.lower().endswith(".vrt"):
+            if source.find("SourceFilename[@relativeToVRT='1']") is not None:
+                path = os.path.join(os.path.dirname(dataset.name), path)
+            # Reading will name a missing file.
+            with suppress(RasterioError), rasterio.open(path) as child:
                 inner = _filled_boxes(child, depth - 1)
         if inner is None:
             inner = origin[None]
