@@ -63,6 +63,10 @@ class Cutter:
     ) -> Iterator[Chip]:
         """``shape`` and its measures are in pixels."""
         left, top, right, bottom = bounds
+        if not area and (left, top) != (right, bottom):  # Their bounds are mostly other ground.
+            for point in _points_along(shape, min(self.cell)):
+                yield from self.of_feature(owner, point, list(point.bounds), 0)
+            return
         if self._to_scale or (left, top) == (right, bottom):
             for row in _starts(top, bottom, self.cell[0]):
                 for col in _starts(left, right, self.cell[1]):
@@ -110,6 +114,20 @@ def _inside(shape: Any, window: Window, size: tuple[int, ...]) -> np.ndarray:
     # Pixels on the outline are partly the neighbour's, and theirs is the colour that spreads.
     inner = cv2.erode(touched, np.ones((3, 3), np.uint8))
     return (inner if inner.any() else touched) > 0
+
+
+def _points_along(shape: Any, step: int) -> np.ndarray:
+    """Points spread over the lines and points of a shape, about ``step`` apart."""
+    points = []
+    for part in shapely.get_parts(shapely.get_parts(shape)):
+        if part.geom_type == "LineString":
+            count = min(max(round(part.length / step), 1), _MAX_CHIPS**2)
+            places = (np.arange(count) + 0.5) / count
+            points += list(shapely.line_interpolate_point(part, places, normalized=True))
+        else:
+            points.append(part.centroid)
+    placed = np.array([point for point in points if not point.is_empty], object)
+    return placed[:: max(math.ceil(len(placed) / _MAX_CHIPS**2), 1)]
 
 
 def _starts(low: float, high: float, size: int) -> list[int]:
