@@ -41,7 +41,8 @@ class Job:
         self._outputs = outputs or {}
         self._inputs: set[str] = set()
         self._folders: list[Path] = []
-        self._staged: list[Callable[[], None]] = []
+        self._merges: list[Callable[[], None]] = []
+        self._moves: list[Callable[[], None]] = []
         for (name, one), (other_name, other) in combinations(self._outputs.items(), 2):
             if _clash(one, other):
                 raise InputError(f"{name} and {other_name} are both {one}. Give each its own name.")
@@ -55,7 +56,7 @@ class Job:
         try:
             self.resources.__exit__(kind, error, traceback)
             if kind is None:
-                for publish in self._staged:
+                for publish in self._merges + self._moves:
                     publish()
         finally:
             for folder in self._folders:
@@ -111,7 +112,9 @@ class Job:
             raise InputError(
                 f"Cannot write in {target.parent}: {error.strerror}. Choose another folder."
             ) from error
-        self._staged.append(lambda: publish(staged, target))
+        # Merging into an existing file can still fail, so it comes before any plain move.
+        publishers = self._moves if publish in (replace_file, replace_folder) else self._merges
+        publishers.append(lambda: publish(staged, target))
         return staged
 
 

@@ -6,6 +6,7 @@ import sqlite3
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -107,7 +108,7 @@ class VectorWriter:
                 str(self._spool),
                 wkb if self._geometry_type else None,
                 values,
-                list(self._fields),
+                _distinct_names(list(self._fields)),
                 field_mask=[column.mask if np.ma.is_masked(column) else None for column in columns],
                 layer="spool",
                 geometry_type=self._geometry_type,
@@ -218,6 +219,21 @@ def geometry_type(layer: Layer) -> str:
         if kinds <= {single, multi}:
             return f"Multi{name}" if multi in kinds else name
     return "Unknown"
+
+
+def _distinct_names(names: list[str]) -> list[str]:
+    """Few formats tell ``name`` from ``Name``, so the later one is numbered."""
+    taken = {name.lower() for name in names}
+    kept: dict[str, str] = {}
+    for name in names:
+        if name.lower() in kept:
+            numbered = (f"{name}_{number}" for number in count(2))
+            free = next(each for each in numbered if each.lower() not in taken)
+            taken.add(free.lower())
+            kept[free.lower()] = free
+        else:
+            kept[name.lower()] = name
+    return list(kept.values())
 
 
 def _copy_database(source: Path, target: Path) -> None:

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+import shapely
+from affine import Affine
+from imagery_fixtures import ORIGIN, UTM, write_features, write_raster
+from model_fixtures import brightest_band, mean_color
+from scene_fixtures import run_segment
+
+from eo_dl_plugin.engine.imagery.grid import apply_affine
+from eo_dl_plugin.engine.vectors.layer import read_layer
+from eo_dl_plugin.tools import Classify, InputError
+
+GREEN = np.zeros((3, 20, 20), np.uint8) + np.uint8([40, 200, 40])[:, None, None]
+SITE_GRID = 'LOCAL_CS["site",UNIT["metre",1]]'
+
+
+@pytest.fixture
+def model(tmp_path):
+    return brightest_band(tmp_path / "m.onnx")
+
+
+def write_vrt(path, width, sources):
+    """``sources`` holds each file's name, first column and width."""
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte" band="{band}">'
+        + "".join(
+            f'<SimpleSource><SourceFilename relativeToVRT="1">{name}</SourceFilename>'
+            f'<SourceBand>{band}</SourceBand><SrcRect xOff="0" yOff="0" xSize="{size}" ySize="20"/>'
+            f'<DstRect xOff="{col}" yOff="0" xSize="{size}" ySize="20"/></SimpleSource>'
+            for name, col, size in sources
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    )
+    path.write_text(f'<VRTDataset rasterXSize="{width}" rasterYSize="20">{bands}</VRTDataset>')
+    return str(path)
+
+
+def test_nested_vrts_with_like_names_keep_their_own_gaps(tmp_path, model):
+    write_raster(tmp_path / "a.tif", GREEN)
+    write_vrt(tmp_path / "1.vrt", 40, [("a.tif", 0, 20)])
+    write_vrt(tmp_path / "11.vrt", 40, [("a.tif", 20, 20)])
+    both = write_vrt(tmp_path / "both.vrt", 80, [("1.vrt", 0, 40), ("11.vrt", 40, 40)])
+    assert run_segment(both, model, tmp_path)[0][0, ::20].tolist() == [1, 255, 255, 1]
+
+
+def test_a_missing_nested_vrt_is_named(tmp_path, model):
+    outer = write_vrt(tmp_path / "outer.vrt", 20, [("gone.vrt", 0, 20)])
+    with pytest.raises(InputError, match=r"gone\.vrt"):
+        run_segment(outer, model, tmp_path)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", SITE_GRID])
+def test_a_tile_that_cannot_be_placed_is_skipped(tmp_path, model, feedback, crs):
+    folder = tmp_path / "tiles"
+    folder.mkdir()
+    write_raster(folder / "a.tif", GREEN, crs=crs)
+    write_raster(folder / "b.tif", GREEN)
+    write_raster(folder / "c.tif", GREEN, ORIGIN @ Affine.translation(20, 0))
+    classes, _ = run_segment(str(folder), model, tmp_path, feedback)
+    assert classes.shape == (20, 40) and (classes == 1).all()
+    assert "Skipped a.tif" in feedback.text
+
+
+def test_an_area_in_an_unrelated_crs_is_refused(tmp_path, model):
+    area = write_features(tmp_path / "f.gpkg", [shapely.box(0, 0, 9, 9)], SITE_GRID)
+    with pytest.raises(InputError, match="cannot be converted"):
+        run_segment(write_raster(tmp_path / "a.tif", GREEN), model, tmp_path, area=area)
+
+
+def test_a_layer_that_cannot_be_merged_leaves_the_earlier_raster(tmp_path, model):
+    for name in ("classes.tif", "bad.gpkg"):
+        (tmp_path / name).write_text("earlier" * 100)
+    image = write_raster(tmp_path / "a.tif", GREEN)
+    with pytest.raises(InputError, match=r"bad\.gpkg"):
+        run_segment(image, model, tmp_path, output_polygons=tmp_path / "bad.gpkg")
+    assert (tmp_path / "classes.tif").read_bytes() == b"earlier" * 100
+
+
+@pytest.mark.parametrize("card", [{}, {"resolution": 1}])
+def test_lines_and_multipoints_are_judged_where_they_lie(tmp_path, card):
+    picture = np.zeros((3, 400, 400), np.uint8) + np.uint8([200, 20, 20])[:, None, None]
+    picture[:, np.abs(np.subtract(*np.indices((400, 400)))) < 30] = [[20], [200], [20]]
+    ends = [(30, 30), (370, 370)]
+    shapes = apply_affine(ORIGIN, np.array([shapely.LineString(ends), shapely.MultiPoint(ends)]))
+    Classify(
+        write_raster(tmp_path / "a.tif", picture),
+        mean_color(tmp_path / "m.onnx", **card),
+        features=write_features(tmp_path / "f.gpkg", shapes),
+        output=tmp_path / "out.gpkg",
+    ).run()
+    assert read_layer(str(tmp_path / "out.gpkg")).fields["class"].tolist() == ["green"] * 2
+
+
+def test_fields_that_differ_only_in_case_are_both_kept(tmp_path):
+    feature = {
+        "type": "Feature",
+        "crs": {"type": "name", "properties": {"name": UTM}},
+        "properties": {"Name": "upper", "name": "lower"},
+        "geometry": {"type": "Point", "coordinates": ORIGIN @ (10, 10)},
+    }
+    (tmp_path / "f.geojson").write_text(json.dumps(feature))
+    Classify(
+        write_raster(tmp_path / "a.tif", GREEN),
+        mean_color(tmp_path / "m.onnx"),
+        features=tmp_path / "f.geojson",
+        output=tmp_path / "out.gpkg",
+    ).run()
+    fields = read_layer(str(tmp_path / "out.gpkg")).fields
+    assert (fields["Name"][0], fields["name_2"][0]) == ("upper", "lower")
