@@ -9,6 +9,7 @@ from model_fixtures import brightest_band, mean_color
 from scene_fixtures import run_segment
 
 from eo_dl_plugin.engine.imagery.grid import apply_affine
+from eo_dl_plugin.engine.imagery.ground import reproject
 from eo_dl_plugin.engine.vectors.layer import read_layer
 from eo_dl_plugin.tools import Classify, InputError
 
@@ -110,3 +111,24 @@ def test_fields_that_differ_only_in_case_are_both_kept(tmp_path):
     ).run()
     fields = read_layer(str(tmp_path / "out.gpkg")).fields
     assert (fields["Name"][0], fields["name_2"][0]) == ("upper", "lower")
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:32760"])
+def test_an_area_across_the_antimeridian_keeps_both_sides(tmp_path, model, crs):
+    place = Affine(1e-4, 0, 179.999, 0, -1e-4, -17)
+    image = write_raster(tmp_path / "a.tif", GREEN, place, "EPSG:4326")
+    halves = shapely.box([179.9994, -180], -17.001, [180, -179.9994], -17)
+    area = write_features(tmp_path / "f.gpkg", reproject(halves, "EPSG:4326", crs), crs)
+    classes, _ = run_segment(image, model, tmp_path, area=area)
+    assert classes.shape == (10, 12) and (classes == 1).all()
+
+
+def test_a_rotated_tile_with_infrared_tagged_as_alpha_gets_no_collar(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiles").mkdir()
+    infrared = (np.arange(400) % 50).astype(np.uint8).reshape(1, 20, 20)
+    tags = {"colorinterp": ["red", "green", "blue", "alpha"], "photometric": "rgb", "alpha": "yes"}
+    write_raster("tiles/a.tif", np.vstack([GREEN, infrared]), ORIGIN @ Affine.rotation(30), **tags)
+    classes, _ = run_segment("tiles", model, tmp_path)
+    assert np.unique(classes).tolist() == [1, 255]
+    assert (classes == 1).sum() == pytest.approx(400, abs=10)

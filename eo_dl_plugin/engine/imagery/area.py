@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 from affine import Affine
 from rasterio.windows import Window
 
 from ...tools import Extent, InputError
-from .grid import Grid, parse_crs, window_box
+from .grid import Grid, apply_affine, parse_crs, window_box
 from .ground import reproject
 
 
@@ -76,12 +77,24 @@ def _read_polygons(source: str) -> tuple[np.ndarray, Any]:
 def _near_grid(shapes: np.ndarray, crs: Any, grid: Grid) -> np.ndarray:
     """Reproject only what lies near the grid, as far ground may have no place in its CRS."""
     footprint = grid.footprint
+    west, _, east, _ = footprint.bounds
+    past_180 = grid.crs is not None and grid.crs.is_geographic and max(-west, east) > 180
+    in_degrees = past_180 and pyproj.CRS(crs).is_geographic
+    if in_degrees:  # What a layer has at -179 lies at 181 on this grid.
+        turns = (Affine.translation(shift, 0) for shift in (-360, 0, 360))
+        shapes = np.concatenate([apply_affine(turn, shapes) for turn in turns])
     near = reproject(shapely.segmentize(footprint, footprint.length / 64), grid.crs, crs)
     if np.isfinite(near.bounds).all():
         shapes = shapely.intersection(shapes, near.envelope.buffer(near.length / 100).envelope)
         shapes = shapely.segmentize(shapes[shapely.area(shapes) > 0], near.length / 256)
     shapes = reproject(shapes, crs, grid.crs)
-    return shapes[np.isfinite(shapely.bounds(shapes)).all(1)]
+    shapes = shapes[np.isfinite(shapely.bounds(shapes)).all(1)]
+    if past_180 and (east - west < 180 or not in_degrees):
+        middle = (west + east) / 2
+        shapes = shapely.transform(
+            shapes, lambda x, y: (x - 360 * np.rint((x - middle) / 360), y), interleaved=False
+        )
+    return shapes
 
 
 def _centres_within(shape: Any) -> Window:

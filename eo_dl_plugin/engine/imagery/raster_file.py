@@ -53,11 +53,12 @@ class RasterFile(Source):
 
     def warp(self, crs: CRS | None = None) -> None:
         """From now on, show the raster north-up in ``crs`` or else in its own CRS."""
-        alpha = ColorInterp.alpha in self._file.colorinterp
+        alpha = self._alpha is not None
+        mistagged = ColorInterp.alpha in self._file.colorinterp and not alpha
         indexed = ColorInterp.palette in self._file.colorinterp
         try:
             self.dataset = WarpedVRT(
-                self._file,
+                _without_alpha_tag(self._file) if mistagged else self._file,
                 src_crs=self._crs or self._file.gcps[1],
                 crs=crs or self._crs or self._file.gcps[1] or (self._file.rpcs and "EPSG:4326"),
                 add_alpha=not alpha,
@@ -224,6 +225,14 @@ def open_raster(value: RasterLike, job: Job) -> RasterFile:
     for path in source_files(file.dataset):
         job.protect(path)
     return file
+
+
+def _without_alpha_tag(dataset: Any) -> Any:
+    """The warper would take near-infrared that is tagged as alpha for the mask."""
+    with rasterio.MemoryFile(ext="vrt") as copy:
+        rasterio.shutil.copy(dataset, copy.name, driver="VRT")
+        text = copy.read().decode()
+    return rasterio.open(text.replace("<ColorInterp>Alpha</ColorInterp>", ""))
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
