@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -132,3 +133,25 @@ def test_a_rotated_tile_with_infrared_tagged_as_alpha_gets_no_collar(tmp_path, m
     classes, _ = run_segment("tiles", model, tmp_path)
     assert np.unique(classes).tolist() == [1, 255]
     assert (classes == 1).sum() == pytest.approx(400, abs=10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such name")
+def test_a_file_whose_name_is_not_utf8_does_not_stop_a_folder(tmp_path, model, feedback):
+    folder = tmp_path / "tiles"
+    folder.mkdir()
+    write_raster(folder / "a.tif", GREEN)
+    (folder / "caf\udce9.tif").write_bytes((folder / "a.tif").read_bytes())
+    assert (run_segment(str(folder), model, tmp_path, feedback)[0] == 1).all()
+    assert "is not UTF-8" in feedback.text
+
+
+def test_mixed_shapes_with_a_field_named_wkt(tmp_path):
+    shapes = apply_affine(ORIGIN, np.array([shapely.Point(5, 5), shapely.box(2, 2, 9, 9)]))
+    features = write_features(tmp_path / "f.gpkg", shapes, WKT=["one", "two"])
+    inputs = write_raster(tmp_path / "a.tif", GREEN), mean_color(tmp_path / "m.onnx")
+    with pytest.raises(InputError, match="cannot mix"):
+        Classify(*inputs, features=features, output=tmp_path / "out.shp").run()
+    Classify(*inputs, features=features, output=tmp_path / "out.csv").run()
+    layer = read_layer(str(tmp_path / "out.csv"))
+    assert shapely.equals(layer.geometry, shapes).all()
+    assert layer.fields["WKT_2"].tolist() == ["one", "two"]

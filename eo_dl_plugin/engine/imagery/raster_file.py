@@ -249,6 +249,8 @@ def _open(raster: Raster) -> Any:
         # A server answers a search for sidecars with one request for each guess.
         with rasterio.Env(**({"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if remote else {})):
             dataset = rasterio.open(name, **raster.open_options)
+    except UnicodeEncodeError as error:
+        raise InputError(f"The name {name!a} is not UTF-8. Rename the file.") from error
     except RasterioError as error:
         if remote:
             raise InputError(

@@ -61,6 +61,9 @@ class VectorWriter:
         self._destination, self._geometry_type, self._style = destination, geometry_type, style
         self._crs = pyproj.CRS.from_user_input(crs).to_wkt() if crs and geometry_type else None
         self._fields = dict(fields)
+        # A CSV file keeps its shapes in the column WKT.
+        own = ["WKT"] if path.lower().endswith(".csv") and geometry_type else []
+        self._names = _distinct_names([*own, *fields])[len(own) :]
         self._layer = layer or Path(path).stem
         self._staged = job.stage(path, self._publish)
         self._format = Path(path).suffix.lower()
@@ -73,6 +76,8 @@ class VectorWriter:
             option: next(name + "_" * n for n in range(99) if name + "_" * n not in taken)
             for option, name in (("FID", "fid"), ("GEOMETRY_NAME", "geom"))
         }
+        if self._format == ".shp" and geometry_type == "Unknown":
+            raise InputError("A shapefile cannot mix points, lines and polygons. Write a .gpkg.")
         if self._format == ".gpkg" and self._layer.lower().startswith("gpkg"):
             raise InputError(f"A layer's name cannot start with gpkg. Rename {destination}.")
 
@@ -108,7 +113,7 @@ class VectorWriter:
                 str(self._spool),
                 wkb if self._geometry_type else None,
                 values,
-                _distinct_names(list(self._fields)),
+                self._names,
                 field_mask=[column.mask if np.ma.is_masked(column) else None for column in columns],
                 layer="spool",
                 geometry_type=self._geometry_type,
