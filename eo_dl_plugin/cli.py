@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import io
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -118,8 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         feedback.close()
-        print("eo-dl: cancelled", file=sys.stderr)
-        return 130
+        print("eo-dl: cancelled", file=sys.stderr, flush=True)
+        os._exit(130)  # A normal exit would wait for the windows that are being worked on.
     feedback.close()
     if as_json:
         print(json.dumps(results))

@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from .answers import *  # noqa: F403
-from .assessment import *  # noqa: F403
-from .cleanup import *  # noqa: F403
-from .data import *  # noqa: F403
+from .answers import Change, Summarize
+from .assessment import AssessMap, AssessObjects, SamplePoints
+from .cleanup import Aggregate, Polygonize, Refine, Regularize
+from .data import CreateLabels, ExportChips, Stack
 from .errors import InputError as InputError
 from .feedback import Feedback as Feedback
-from .inference import *  # noqa: F403
-from .installation import *  # noqa: F403
-from .models import *  # noqa: F403
-from .tool import Tool as Tool
+from .inference import Classify, Detect, Predict, Segment
+from .installation import Setup
+from .models import ImportModel, InspectModel
+from .tool import Tool
 from .values import Extent as Extent
 from .values import Raster as Raster
 
-#: The tools that the modules above export, by id.
-TOOLS: dict[str, type[Tool]] = {
-    tool.id(): tool
-    for tool in list(globals().values())
-    if isinstance(tool, type) and issubclass(tool, Tool) and tool is not Tool
-}
+_LISTED: tuple[type[Tool], ...] = (
+    Segment,
+    Detect,
+    Classify,
+    Predict,
+    InspectModel,
+    ImportModel,
+    Polygonize,
+    Aggregate,
+    Regularize,
+    Refine,
+    Summarize,
+    Change,
+    AssessMap,
+    AssessObjects,
+    SamplePoints,
+    Stack,
+    CreateLabels,
+    ExportChips,
+    Setup,
+)
+#: The tools by id, in the order of a job's steps.
+TOOLS = {tool.id(): tool for tool in _LISTED}

@@ -17,8 +17,6 @@ from .parameters import (
 from .tool import Result, Tool, declare
 from .values import RasterLike
 
-__all__ = ["Change", "Summarize"]
-
 MATCH = Choice(
     "Match classes by",
     "auto takes names where both layers have them, and otherwise numbers. id takes numbers. none "

@@ -19,8 +19,6 @@ from .parameters import (
 from .tool import Result, Tool, declare
 from .values import RasterLike
 
-__all__ = ["AssessMap", "AssessObjects", "SamplePoints"]
-
 _AREA = VectorInput(
     "Area",
     "Score only inside these polygons, such as the ground that the reference covers in full.",

@@ -18,8 +18,6 @@ from .parameters import (
 from .tool import Result, Tool, declare
 from .values import RasterLike
 
-__all__ = ["Aggregate", "Polygonize", "Refine", "Regularize"]
-
 _GROUP = "Clean up"
 _CLASS_MAP = RasterInput("Class map", "A raster with one class number in each pixel.")
 _CONFIDENCE = "A raster from 0 to 1 on the same grid, as segment writes it."

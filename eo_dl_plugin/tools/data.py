@@ -21,8 +21,6 @@ from .parameters import (
 from .tool import Result, Tool, declare
 from .values import Extent, RasterLike
 
-__all__ = ["CreateLabels", "ExportChips", "Stack"]
-
 RESOLUTION = Number(
     "Resolution (m)", "By default the image's own.", optional=True, advanced=True, minimum=0.0001
 )

@@ -21,8 +21,6 @@ from .parameters import (
 from .tool import Result, Tool, declare
 from .values import Extent, RasterLike
 
-__all__ = ["Classify", "Detect", "Predict", "Segment"]
-
 _FILES = Result("FILES", "Files written for a folder's separate images", list)
 _SKIPPED = Result("SKIPPED", "Files of a folder that could not be used", list)
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from .parameters import FileInput, Flag
 from .tool import Result, Tool, declare
 
-__all__ = ["Setup"]
-
 
 @dataclass
 class Setup(Tool):

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from .parameters import Choice, FileInput, FileOutput, Flag, ModelInput, Number, Text, TextList
 from .tool import Result, Tool, declare
 
-__all__ = ["ImportModel", "InspectModel"]
-
 _RESULTS = (
     Result("TASK", "Task", str),
     Result("CARD", "Card as JSON", str),

@@ -26,13 +26,16 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
-    def save(self, path, input_shape, output_shape, card=None, metadata=None):
+    def save(self, path, input_shape, output_shape, card=None, metadata=None, more=()):
         self.nodes.append(helper.make_node("Identity", [self.nodes[-1].output[0]], ["y"]))
         graph = helper.make_graph(
             self.nodes,
             "test",
             [helper.make_tensor_value_info("x", TensorProto.FLOAT, input_shape)],
-            [helper.make_tensor_value_info("y", TensorProto.FLOAT, output_shape)],
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+                for name, shape in (("y", output_shape), *more)
+            ],
             self.constants,
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -81,16 +84,16 @@ def mean_color(path, size=32, batch="batch", **card):
     return g.save(path, [batch, 3, size, size], [batch, 3], card)
 
 
-def blob_detector(path, size=128, rotated=False, cap=None, **card):
+def blob_detector(path, size=128, rotated=False, cap=None, masks=False, **card):
     """Boxes the pixels of each red value from 128 up where green is 0, in Ultralytics' layout.
 
     An even value is a ``car`` and an odd one a ``boat``. The fewer pixels of an object a window
     shows, the higher its score, so that a fragment always outscores the whole.
     """
-    g, count = Graph(), 128
+    g, count = Graph(), 32 if masks else 128
     red, green = (g.op("Slice", "x", g.ints(i), g.ints(i + 1), g.ints(1)) for i in (0, 1))
     value = g.op("Mul", g.op("Sub", red, green), g.const(255))
-    values = g.const(np.arange(128, 256).reshape(1, count, 1, 1))
+    values = g.const(np.arange(128, 128 + count).reshape(1, count, 1, 1))
     near = g.op("Less", g.op("Abs", g.op("Sub", value, values)), g.const(0.4))
     mask = g.op("Reshape", g.op("Cast", near, to=1), g.ints(1, count, size * size))
 
@@ -138,6 +141,13 @@ def blob_detector(path, size=128, rotated=False, cap=None, **card):
         g.op("Gather", rows, "best", axis=1)
         return g.save(path, [1, 3, size, size], [1, cap, 6], {"layout": "yolo_end2end"} | card)
     scores = [g.op("Mul", score, g.const(share)) for share in (1 - odd, odd)]
+    if masks:  # Each value has a prototype of its own.
+        inside = g.op("AveragePool", g.op("Cast", near, to=1), kernel_shape=[4, 4], strides=[4, 4])
+        prototypes = g.op("Sub", inside, g.const(0.5)), [1, count, size // 4, size // 4]
+        rows = g.op("Concat", x, y, width, height, *scores, g.const(np.eye(count)[None]), axis=2)
+        g.op("Pad", g.op("Transpose", rows, perm=[0, 2, 1]), g.ints(0, 0, 0, 0, 0, 336 - count))
+        card = {"layout": "yolo_masks"} | card
+        return g.save(path, [1, 3, size, size], [1, 6 + count, 336], card, more=[prototypes])
     rows = g.op("Concat", x, y, width, height, *scores, *[angle] * rotated, axis=2)
     g.op("Transpose", rows, perm=[0, 2, 1])
     layout = "yolo_obb" if rotated else "yolo"

@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -155,3 +157,10 @@ def test_mixed_shapes_with_a_field_named_wkt(tmp_path):
     layer = read_layer(str(tmp_path / "out.csv"))
     assert shapely.equals(layer.geometry, shapes).all()
     assert layer.fields["WKT_2"].tolist() == ["one", "two"]
+
+
+def test_a_binary_field_is_read_as_hexadecimal(tmp_path):
+    path = write_features(tmp_path / "a.gpkg", [shapely.Point(0, 0)], name=["a"])
+    with closing(sqlite3.connect(path)) as package, package:
+        package.execute("ALTER TABLE a ADD COLUMN photo BLOB DEFAULT x'00ff'")
+    assert read_layer(path).fields["photo"].tolist() == ["00ff"]

@@ -63,6 +63,15 @@ def test_an_object_larger_than_a_window_is_joined(find):
     assert_same(find([ship], angles=[25]).geometry, [ship], 0.9)
 
 
+@pytest.mark.parametrize("options", [{}, {"merge": "aggregate"}, {"augment": "flips"}])
+def test_outlines_are_joined_across_window_borders(find, options):
+    ring = shapely.Point(150, 150).buffer(120).difference(shapely.Point(150, 150).buffer(85))
+    shapes = [ring, shapely.Point(150, 150).buffer(45), shapely.Point(280, 30).buffer(15)]
+    layer = find(shapes, values=[128, 130, 131], model={"masks": True}, **options)
+    assert_same(layer.geometry, shapes, 0.88)
+    assert shapely.is_valid(layer.geometry).all()
+
+
 def test_neighbours_and_nested_objects_are_all_kept(find):
     ships = [rectangle(100 + 14 * i, 110, 70, 8, 45) for i in range(4)]
     assert_same(find(ships, angles=[45] * 4).geometry, ships, 0.8)

@@ -45,8 +45,8 @@ def test_cores_tile_the_region_and_keep_their_margin(rule, length, data):
 
 
 def test_free_windows_are_fitted_to_the_raster():
-    plan = Plan((2048, 512), WindowRule((1344, 1344), 128, free=True, align=32))
-    assert [tile.window for tile in plan] == [Window(0, 0, 512, 1088), Window(0, 960, 512, 1088)]
+    plan = Plan((2560, 512), WindowRule((1152, 1152), 128, free=True, align=32))
+    assert [tile.window for tile in plan] == [Window(0, row, 512, 960) for row in (0, 800, 1600)]
 
 
 def test_only_tiles_near_a_shape_are_kept():

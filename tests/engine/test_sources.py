@@ -5,6 +5,7 @@ import http.server
 import multiprocessing
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,6 +96,22 @@ def test_gaps_in_a_vrt_are_nodata(tmp_path, model, feedback, nested):
     os.remove(tile)
     with pytest.raises(InputError, match=r"tile\.tif"):
         run_segment(image, model, tmp_path)
+
+
+def test_the_collar_of_a_warped_vrt_is_nodata(tmp_path, model):
+    turned = write_raster(tmp_path / "turned.tif", PICTURE, ORIGIN @ Affine.rotation(30))
+    with rasterio.open(turned) as source, WarpedVRT(source, crs=UTM) as warped:
+        rasterio.shutil.copy(warped, tmp_path / "warped.vrt", driver="VRT")
+    classes, _ = run_segment(tmp_path / "warped.vrt", model, tmp_path)
+    assert (classes != 255).sum() == pytest.approx(TRUTH.size, rel=0.01)
+
+
+def test_nodata_that_only_a_source_of_a_vrt_declares(tmp_path, model):
+    tile = write_raster(tmp_path / "tile.tif", np.where(TRUTH == 1, 255, PICTURE), nodata=255)
+    path = Path(write_vrt(tmp_path / "a.vrt", 160, 120, [(tile, 0, 160, 120)]))
+    text = path.read_text().replace("</SimpleSource>", "<NODATA>255</NODATA></SimpleSource>")
+    path.write_text(text.replace("SimpleSource", "ComplexSource"))
+    assert (run_segment(path, model, tmp_path)[0] == np.where(TRUTH == 1, 255, TRUTH)).all()
 
 
 @pytest.mark.parametrize("size", [20, 27])

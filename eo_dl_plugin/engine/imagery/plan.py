@@ -115,6 +115,7 @@ def _spans(length: int, first: int, count: int, size: int, rule: WindowRule) -> 
     total = _round_up(high - low, align)
     windows = max(-(-(total - shared) // (size - shared)), 1)
     if rule.free:
+        shared *= 2 if windows == 2 else 1  # On a small image, a better seam costs little time.
         size = min(size, _round_up(-(-(total + (windows - 1) * shared) // windows), align))
     elif total < size:  # Spend the spare room on context rather than on padding.
         centred = max(min(low - (size - total) // 2, length - size + align - 1), 0) // align * align

@@ -24,7 +24,7 @@ from .bands import Band, describe_bands
 from .gdal import CACHE_BYTES, gdal_reason
 from .grid import PHOTO_TRANSFORM, Grid, parse_crs
 from .source import Pixels, Source
-from .vrt import VrtCoverage, source_files
+from .vrt import VrtCoverage, gaps_read_as_black, source_files
 
 
 class RasterFile(Source):
@@ -109,9 +109,12 @@ class RasterFile(Source):
     def _nodata(self) -> dict[int, list[Sequence[float]]]:
         """For each band, the inclusive ranges of values that mean nodata."""
         ranges: dict[int, list[Sequence[float]]] = {}
+        # With fewer bands than a picture has, 0 is too likely to be a real value or a class.
+        unmarked = self._file.count >= 3 and self._file.mask_flag_enums[0] == [MaskFlags.all_valid]
+        black = [(0, 0)] if unmarked and gaps_read_as_black(self._file) else []
         for band in self.bands:
             given = self._raster.nodata[band.index - 1 : band.index]
-            ranges[band.index] = list(given[0]) if given else []
+            ranges[band.index] = [*black, *(given[0] if given else ())]
             if self._raster.use_source_nodata and band.nodata is not None:
                 ranges[band.index].append((band.nodata, band.nodata))
         return ranges

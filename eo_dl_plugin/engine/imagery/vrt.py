@@ -47,6 +47,15 @@ class VrtCoverage:
         return covered
 
 
+def gaps_read_as_black(dataset: Any) -> bool:
+    """Whether it can have gaps that no rectangle describes, which show only as 0 in every band."""
+    if dataset.driver != "VRT":
+        return bool(dataset.driver == "GTI")
+    sources = dataset.tags(1, ns="vrt_sources").values()
+    warped = not sources and len(dataset.files) > 1
+    return warped or any("<NODATA>" in text or "<UseMaskBand>true" in text for text in sources)
+
+
 def _filled_boxes(dataset: Any, depth: int) -> np.ndarray | None:
     if dataset.driver != "VRT" or not depth:
         return None

@@ -27,4 +27,4 @@ def overlapped(items: Iterable[T], work: Callable[[T], R], streams: int) -> Iter
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)

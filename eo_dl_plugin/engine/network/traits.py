@@ -50,6 +50,7 @@ class Traits:
             fitting = int((_MAX_VALUES / max(self.depth, len(card.classes))) ** 0.5)
             side = window or min(max(fitting, _SMALLEST_WINDOW), _LARGEST_WINDOW)
             size = (max(side // align, 1) * align,) * 2
+        most = min(size) if overlap is None else 0.75 * min(size)
         if overlap is None:
             usual = _OBJECT_OVERLAP if card.task == "detect" else _DENSE_OVERLAP
             # A small window cannot afford as much: 96 px of 512 already costs half as long again.
@@ -59,8 +60,9 @@ class Traits:
         overlap = max(overlap, 2 * self.border)
         if card.task == "detect":
             overlap = max(overlap, _MIN_OBJECT_OVERLAP)
-        if overlap > min(size) - (self.stride or 1):
+        if overlap > min(most, min(size) - (self.stride or 1)):
             raise InputError(
-                f"OVERLAP of {overlap} px leaves nothing of a {min(size)} px window. Lower it."
+                f"An overlap of {overlap} px leaves too little of a {min(size)} px window. "
+                "Lower OVERLAP, or raise WINDOW."
             )
         return WindowRule(size, overlap, bool(self.stride), align, self.border)

@@ -178,6 +178,8 @@ def _restore_type(column: np.ndarray, dtype: str) -> np.ndarray:
     if str(dtype).startswith("list"):  # Few formats can hold a list, but all can hold its JSON.
         texts = [x if x is None else json.dumps(x.tolist(), ensure_ascii=False) for x in column]
         return np.array(texts, object)
+    if column.dtype == object and isinstance(next((x for x in column if x), None), bytes):
+        return np.array([x if x is None else x.hex() for x in column], object)  # as GDAL spells it
     if column.dtype.kind == "f" and str(dtype).startswith(("int", "bool")):
         return np.ma.array(np.nan_to_num(column).astype(dtype), mask=np.isnan(column))
     return column
