@@ -1,7 +1,9 @@
 """Runs inside the QGIS desktop: presses Run in the dialogs, and notes what came of it."""
 
+import faulthandler
 import json
 import os
+import sys
 from pathlib import Path
 
 import processing
@@ -11,10 +13,14 @@ from qgis.PyQt.QtCore import QEventLoop, QTimer
 from qgis.utils import iface
 
 from_test = json.loads(os.environ["DESKTOP_TEST"])
+# QGIS would show a failure in a window that nobody sees.
+sys.excepthook, sys.stderr = sys.__excepthook__, sys.__stderr__
+faulthandler.enable()
 
 
 def press_run(tool, **parameters):
     dialog, loop = processing.createAlgorithmDialog(f"eodl:{tool}", parameters), QEventLoop()
+    dialog.show()  # QGIS deletes a hidden dialog when its run ends.
     dialog.algorithmFinished.connect(loop.quit)
     QTimer.singleShot(0, dialog.runButton().click)
     loop.exec()

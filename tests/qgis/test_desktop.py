@@ -25,6 +25,7 @@ def test_dialogs_run_with_their_defaults_and_load_the_results(profile, segment, 
         [*OFFLINE, "qgis", "-n", "--noversioncheck", "--profiles-path", profile, "--code", script],
         env=os.environ | {"DISPLAY": "", "DESKTOP_TEST": json.dumps(given)},
         timeout=120,
+        check=True,
     )
     layers, reports = json.loads(answer.read_text())
     assert layers == {
