@@ -114,7 +114,7 @@ def seams(image: Path, folder: Path, run: Any) -> None:
         plain = run(image, source)
         same = run(image, source, device="reference") == plain
         print(f"{image.name}: agrees with fp32 on {same.mean():.2%}")
-        for cut in (96, 480):
+        for cut in (96, 352, 480):
             window = Window(cut, cut, source.width - cut, source.height - cut)
             place = source.transform @ Affine.translation(cut, cut)
             crop = save(folder / "crop.tif", source.read(window=window), place, source.crs)
