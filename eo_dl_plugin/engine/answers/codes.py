@@ -8,14 +8,13 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 import shapely
-from affine import Affine
-from rasterio.features import rasterize
 from rasterio.warp import reproject as warp
 from rasterio.windows import Window
 
 from ..imagery.class_raster import ClassRaster, distinct
 from ..imagery.grid import Grid, grown, overlap, slices, window_box
 from ..imagery.ground import Ground, reproject
+from ..imagery.painting import paint
 from ..job import Job
 from .features import same_crs
 from .legend import MAX_CODES, Label, Legend
@@ -134,17 +133,8 @@ class PolygonCodes:
         return bool(len(self._tree.query(window_box(window))))
 
     def read(self, window: Window) -> np.ndarray:
-        codes = np.full((window.height, window.width), self._fill, self._dtype)
         near = np.sort(self._tree.query(window_box(window)))
-        clipped = shapely.clip_by_rect(self._shapes[near], *window_box(grown(window, 1)).bounds)
-        parts, owners = shapely.get_parts(clipped, return_index=True)
-        solid = shapely.area(parts) > 0
-        if solid.any():
-            burnt = zip(parts[solid], self._values[near[owners[solid]]].tolist(), strict=True)
-            rasterize(
-                burnt, out=codes, transform=Affine.translation(window.col_off, window.row_off)
-            )
-        return codes
+        return paint(self._shapes[near], self._values[near], window, self._fill, self._dtype)
 
 
 def values_at(source: Codes, grid: Grid, points: np.ndarray) -> np.ndarray:

@@ -13,10 +13,11 @@ from ...tools import AssessMap, InputError
 from ..answers.codes import BLOCK, Codes, PolygonCodes, RasterCodes, cross_count
 from ..answers.features import in_crs
 from ..answers.legend import Label, Legend, Side, raster_legend
-from ..imagery.area import Area, burn
+from ..imagery.area import Area
 from ..imagery.class_raster import ClassRaster, open_classes
 from ..imagery.grid import Grid, grown, overlap, slices, window_box
 from ..imagery.ground import Ground
+from ..imagery.painting import burn
 from ..job import Job
 from ..vectors.layer import Layer
 from .boundaries import boundary_f1, count_boundaries

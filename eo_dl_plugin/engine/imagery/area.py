@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from ...tools import Extent, InputError
 from .grid import Grid, apply_affine, parse_crs, window_box
 from .ground import reproject
+from .painting import burn
 
 
 class Area:
@@ -48,19 +49,6 @@ class Area:
         if not self.limited or self.shape.covers(window_box(window)):
             return np.ones((window.height, window.width), bool)
         return burn(self.shape, window)
-
-
-def burn(shape: Any, window: Window) -> np.ndarray:
-    """Which pixels of a window have their centres in a shape."""
-    from rasterio.features import rasterize
-
-    rows, cols = window.height, window.width
-    part = shapely.clip_by_rect(shape, *window_box(window).bounds)
-    parts = [each for each in shapely.get_parts(part) if each.area]
-    if not parts:
-        return np.zeros((rows, cols), bool)
-    place = Affine.translation(window.col_off, window.row_off)
-    return rasterize(parts, (rows, cols), transform=place, dtype="uint8").view(bool)
 
 
 def _read_polygons(source: str) -> tuple[np.ndarray, Any]:

@@ -34,12 +34,12 @@ class RasterFile(Source):
         self.name = raster.source
         self._raster = raster
         self.dataset = self._file = _open(raster)
-        self.has_control_points = self._file.transform.is_identity and bool(
+        has_control_points = self._file.transform.is_identity and bool(
             self._file.gcps[0] or self._file.rpcs
         )
         self._coverage = VrtCoverage.of(self._file)
         self._warp_alpha: int | None = None
-        if self.has_control_points:
+        if has_control_points:
             self.warp()
         else:
             transform = (

@@ -9,6 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...tools import InputError, Raster
 from ...tools.inference import ModelTool
 from ...tools.values import split_layer
@@ -74,8 +76,6 @@ class Batch:
         self, scene: Scene, destination: str, layer: Layer, kind: str, style: Style
     ) -> VectorWriter:
         """Add features to a scene's layer, which the first call makes with these fields."""
-        import numpy as np
-
         from ..vectors.writer import VectorWriter
 
         if scene.photo:

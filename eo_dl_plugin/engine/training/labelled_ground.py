@@ -11,7 +11,8 @@ from rasterio.windows import Window
 from ...tools import InputError
 from ..imagery.area import Area
 from ..imagery.grid import Grid, window_box
-from .labels import Labels, paint
+from ..imagery.painting import paint
+from .labels import Labels
 
 #: The least and the most pixels around a label that count as background by default.
 _MARGINS = (4, 32)

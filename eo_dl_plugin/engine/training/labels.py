@@ -7,8 +7,6 @@ from itertools import count
 
 import numpy as np
 import shapely
-from affine import Affine
-from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from ...tools import InputError
@@ -18,6 +16,7 @@ from ..classes import BACKGROUND, MapClass
 from ..imagery.class_raster import MAX_CLASSES
 from ..imagery.grid import Grid, window_box
 from ..imagery.ground import Ground
+from ..imagery.painting import paint
 from ..job import Job
 from ..vectors.measures import LocalFrames
 
@@ -42,16 +41,6 @@ class Labels:
         rows = self.within(window)
         rows = rows[np.argsort(-shapely.area(self.shapes[rows]), kind="stable")]
         return paint(self.shapes[rows], self.kinds[rows], window)
-
-
-def paint(shapes: np.ndarray, values: np.ndarray, window: Window) -> np.ndarray:
-    """The value of the last shape over each pixel's centre, or -1."""
-    painted = np.full((window.height, window.width), -1, np.int32)
-    parts = shapely.clip_by_rect(shapes, *window_box(window).bounds)
-    pairs = [(part, int(value)) for part, value in zip(parts, values, strict=True) if part.area]
-    if pairs:
-        rasterize(pairs, out=painted, transform=Affine.translation(window.col_off, window.row_off))
-    return painted
 
 
 def read_labels(
