@@ -25,6 +25,7 @@ def write(folder: Path) -> Path:
         for path in sorted((ROOT / tree).rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     ]
+    files += sorted((ROOT / "models").glob("*.onnx"))
     folder.mkdir(exist_ok=True)
     target = folder / f"{FOLDER}-{metadata['general']['version']}.zip"
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

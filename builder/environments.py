@@ -39,14 +39,17 @@ def tool_program(name: str) -> Path:
 
 
 def engine_program(name: str) -> Path:
-    """A program of the engine's environment, which also holds the test and lint tools."""
+    """A program of the engine's environment, with PyTorch and the test and lint tools."""
     lists = ("engine", "cpu", "dev")
 
     def make(folder: Path) -> None:
         _uv("venv", "--no-project", "--python", ">=3.11,<3.14", folder)
         _install(lists, "--python", folder, "--compile-bytecode")
+        # Each build of PyTorch pins its own GPU libraries, so those are left to it.
+        pins = ("-r", f"{PINS.name}/train.txt", "-c", f"{PINS.name}/engine.txt")
+        _uv("pip", "install", *pins, "--python", folder, "--compile-bytecode")
 
-    return _program(_kept("engine", _pinned(*lists), make), name)
+    return _program(_kept("engine", _pinned(*lists, "train"), make), name)
 
 
 @cache

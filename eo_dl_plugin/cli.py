@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .tools import TOOLS, Feedback, InputError, Tool
-from .tools.parameters import Choice, Flag, ModelList, Parameter
+from .tools.parameters import Choice, Flag, InputList, Parameter
 
 
 class TerminalFeedback(Feedback):
@@ -64,7 +64,9 @@ def _add_parameter(parser: Any, name: str, parameter: Parameter) -> None:
         text += f" Default: {parameter.default}."
     if isinstance(parameter, Choice):
         options["metavar"] = "|".join(parameter.options)
-    if isinstance(parameter, ModelList):
+    if isinstance(parameter, InputList) and name == "input":
+        options["nargs"] = "*"
+    elif isinstance(parameter, InputList):
         options["action"] = "append"
         text += " Give the option once for each."
     options.update(help=text.replace("%", "%%"), default=None)

@@ -68,6 +68,9 @@ class Channel(Feedback):
         self._folders.append(os.path.abspath(folder))
         self.send("scratch", self._folders[-1])
 
+    def unfinished(self, file: str, destination: str) -> None:
+        self.send("unfinished", file, destination)
+
     def report_bug(self, _: type, error: BaseException, __: TracebackType | None) -> None:
         self.send("failed", "".join(traceback.format_exception(error)))
         self.leave(1)

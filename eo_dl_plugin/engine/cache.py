@@ -1,4 +1,4 @@
-"""Keeps what is slow to work out about a model. Anything here may be deleted at any time."""
+"""Keeps compiled models, and the progress of unfinished jobs. It may be deleted at any time."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import shutil
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 import platformdirs
 
 MAX_BYTES = 2 << 30
+_RESUME_DAYS = 14
 
 
 def digest(*facts: object) -> str:
@@ -23,11 +25,23 @@ def digest(*facts: object) -> str:
 
 def folder_for(*facts: object) -> Path:
     """The folder for whatever follows from these facts on this machine. It may not exist yet."""
-    root = os.environ.get("EO_DL_CACHE") or platformdirs.user_cache_dir("eo-dl", False)
-    folder = Path(root, "compiled", digest(platform.node(), *facts))
+    folder = _root("compiled") / digest(platform.node(), *facts)
     with suppress(OSError):
         os.utime(folder)
     return folder
+
+
+def resume_file(*facts: object) -> Path:
+    """Where a job with these facts keeps its progress. That of long-abandoned jobs is removed."""
+    with suppress(OSError):
+        for file in _root("resume").iterdir():
+            if time.time() - file.stat().st_mtime > _RESUME_DAYS * 86_400:
+                file.unlink()
+    return _root("resume") / digest(platform.node(), *facts)
+
+
+def _root(name: str) -> Path:
+    return Path(os.environ.get("EO_DL_CACHE") or platformdirs.user_cache_dir("eo-dl", False), name)
 
 
 def file_identity(path: Path) -> tuple[object, ...]:
@@ -43,7 +57,7 @@ def store(path: Path, content: bytes | memoryview) -> None:
         partial.write_bytes(content)
         partial.replace(path)
         if len(content) > 1 << 20:
-            _forget_oldest(path.parents[1])
+            _forget_oldest(_root("compiled"))
     except OSError:
         with suppress(OSError):
             partial.unlink()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import platform
 import sys
+from importlib.util import find_spec
 from typing import Any
 
 from ..tools import InputError
@@ -14,6 +15,7 @@ from .runtimes import RUNTIMES
 from .runtimes.runtime import core_count
 
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "pyogrio", "rasterio", "shapely")
+_TRAIN_LIBRARIES = ("torch", "torchvision", "timm", "segmentation_models_pytorch", "safetensors")
 _GPU_REMEDY = 'Run: pip uninstall onnxruntime, then pip install "onnxruntime-gpu[cuda,cudnn]"'
 
 
@@ -41,6 +43,14 @@ def report(tool: Setup, job: Job) -> dict[str, Any]:
     ]
     job.log(f"The engine is ready, with {core_count()} cores on {platform.machine()}.")
     return {"PYTHON": sys.executable, "DEVICES": devices, "VERSIONS": versions, "EXTRAS": extras}
+
+
+def require_torch(purpose: str) -> None:
+    if missing := [name for name in _TRAIN_LIBRARIES if not find_spec(name)]:
+        raise InputError(
+            f"{purpose} needs the train extra ({', '.join(missing)}). Add it with the setup tool "
+            'in QGIS, or in a clone with pip install ".[train]".'
+        )
 
 
 def _version(library: str) -> str | None:

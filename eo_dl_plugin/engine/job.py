@@ -6,12 +6,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from itertools import combinations
+from contextlib import ExitStack, suppress
+from itertools import combinations, count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..tools import Feedback, InputError
+from ..tools.feedback import rescue
 from ..tools.values import split_layer
 from .output_folder import check_replaceable, replace_folder
 
@@ -43,6 +44,8 @@ class Job:
         self._folders: list[Path] = []
         self._merges: list[Callable[[], None]] = []
         self._moves: list[Callable[[], None]] = []
+        self._spent: list[Path] = []
+        self._unfinished: list[tuple[str, str]] = []
         for (name, one), (other_name, other) in combinations(self._outputs.items(), 2):
             if _clash(one, other):
                 raise InputError(f"{name} and {other_name} are both {one}. Give each its own name.")
@@ -58,6 +61,12 @@ class Job:
             if kind is None:
                 for publish in self._merges + self._moves:
                     publish()
+                for spent in self._spent:
+                    with suppress(OSError):
+                        spent.unlink()
+            else:
+                for file, destination in self._unfinished:
+                    rescue(file, destination, self._feedback)
         finally:
             for folder in self._folders:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -93,6 +102,26 @@ class Job:
         if publish is None and str(target) in self._inputs:
             raise InputError(f"{target} is an input. Give the output another name.")
         return self._stage(target, publish or replace_file)
+
+    def keep_unfinished(self, destination: str) -> Callable[[bytes], None]:
+        """A function that saves an early result beside the destination, to outlive a kill."""
+        target = Path(destination).resolve()
+        names = (f"{target.stem}_best_so_far{f'_{n}' * (n > 1)}" for n in count(1))
+        file = next(path for path in map(target.with_stem, names) if not path.exists())
+        staged = self.scratch(target.parent) / file.name
+        self._unfinished.append((str(file), str(target)))
+        self._feedback.unfinished(str(file), str(target))
+        self.forget_on_success(file)
+
+        def save(content: bytes) -> None:
+            staged.write_bytes(content)
+            staged.replace(file)
+
+        return save
+
+    def forget_on_success(self, file: Path) -> None:
+        """Remove this once all outputs are in place."""
+        self._spent.append(file)
 
     def stage_folder(self, destination: str) -> Path:
         """An empty folder that replaces the destination, if that holds only a job's files."""

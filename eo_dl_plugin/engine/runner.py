@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..tools import Feedback, InputError, Raster, Tool
-from ..tools.parameters import FolderOutput, Input, Output
+from ..tools.parameters import FolderOutput, Input, ModelInput, ModelList, Output
+from ..tools.ready import model_path
 from .imagery.gdal import gdal_settings
 from .job import Job
 
@@ -40,6 +41,8 @@ def _values(tool: Tool, kind: type) -> Iterator[tuple[str, str]]:
         value = getattr(tool, name)
         if isinstance(parameter, kind) and value is not None:
             for item in value if isinstance(value, list) else [value]:
+                if isinstance(parameter, ModelInput | ModelList):
+                    item = str(model_path(item))
                 yield name.upper(), item.source if isinstance(item, Raster) else item
 
 

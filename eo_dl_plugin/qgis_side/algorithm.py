@@ -106,7 +106,7 @@ class ToolAlgorithm(QgsProcessingAlgorithm):
         return results
 
     def _python(self, settings: dict[str, Any], reporter: Reporter) -> Path:
-        return Installer(reporter).python()
+        return Installer(reporter).python(self.tool.extras)
 
 
 class SetupAlgorithm(ToolAlgorithm):

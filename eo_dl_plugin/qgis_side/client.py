@@ -13,6 +13,7 @@ from typing import Any
 from qgis.core import QgsProcessingException
 
 from ..tools import InputError
+from ..tools.feedback import rescue
 from . import ROOT
 from .child import Child, clean_environment
 from .reporter import Reporter
@@ -70,31 +71,37 @@ class Engine:
     def call(self, call: str, quiet: bool = False, **arguments: Any) -> Any:
         request = {"call": call, "folder": os.getcwd(), "arguments": arguments}
         worker = spare.take(self._python)
-        folders: list[str] = []
+        notes: list[list[Any]] = []
         kind = None
         try:
             worker.send(json.dumps(request, default=dataclasses.asdict))
-            kind, answer = self._listen(worker, folders, quiet)
+            kind, answer = self._listen(worker, notes, quiet)
         finally:
             if kind in ("done", "refused"):
                 spare.keep(self._python, worker)
             else:
-                unread = map(_event, worker.stop())
-                for folder in folders + [event[1] for event in unread if event[0] == "scratch"]:
-                    shutil.rmtree(folder, ignore_errors=True)
+                self._clear_up([*notes, *map(_event, worker.stop())])
         if kind == "done":
             return answer
         if kind == "refused":
             raise InputError(self._reporter.reword(answer))
         raise self._fault(worker, answer)
 
-    def _listen(self, worker: Child, folders: list[str], quiet: bool) -> tuple[str, Any]:
+    def _clear_up(self, events: list[list[Any]]) -> None:
+        """Do what a worker that was killed could not."""
+        for kind, *details in events:
+            if kind == "scratch":
+                shutil.rmtree(details[0], ignore_errors=True)
+            elif kind == "unfinished":
+                rescue(details[0], details[1], self._reporter)
+
+    def _listen(self, worker: Child, notes: list[list[Any]], quiet: bool) -> tuple[str, Any]:
         for line in worker.lines(self._reporter):
             kind, *details = _event(line)
             if kind in ("done", "refused", "failed"):
                 return kind, details[0]
-            if kind == "scratch":
-                folders.append(details[0])
+            if kind in ("scratch", "unfinished"):
+                notes.append([kind, *details])
             elif not quiet:
                 getattr(self._reporter, kind)(*details)
         return "crashed", None

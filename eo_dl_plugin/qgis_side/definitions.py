@@ -22,6 +22,7 @@ _GEOMETRY = {
     "polygon": _SOURCE.VectorPolygon,
     "none": _SOURCE.Vector,
 }
+MODEL_WIDGET = "eodl_model"
 _BEHAVIOR = Qgis.ProcessingFileParameterBehavior
 
 
@@ -106,7 +107,12 @@ def _file(name: str, parameter: kinds.Parameter) -> Any:
     if isinstance(parameter, kinds.ModelList):
         return core.QgsProcessingParameterMultipleLayers(name, layerType=_SOURCE.File)
     if isinstance(parameter, kinds.ModelInput):
-        return core.QgsProcessingParameterFile(name, fileFilter=_filter(("onnx",)))
+        definition = core.QgsProcessingParameterFile(name, fileFilter=_filter(("onnx",)))
+        settings = {"tasks": list(parameter.tasks), "optional": parameter.optional}
+        definition.setMetadata({"widget_wrapper": {"widget_type": MODEL_WIDGET, **settings}})
+        return definition
+    if isinstance(parameter, kinds.FolderList):
+        return core.QgsProcessingParameterFile(name, behavior=_BEHAVIOR.Folder)
     if not isinstance(parameter, kinds.FileInput):
         return None
     if parameter.folder and not parameter.extensions:

@@ -159,6 +159,9 @@ class Inputs:
         if extent := self.settings.get("extent"):
             box = QgsRectangle(extent.xmin, extent.ymin, extent.xmax, extent.ymax)
             shapes.append(features.box_in(self._run, box, self.crs, layer.crs()))
+        if not shapes and "labels" in self._sources:
+            near = features.footprint(self._run, self._sources["labels"], layer.crs())
+            return rasters.Region(near, _MARGINS["features"])
         if not shapes and field != "input" and self.is_raster("input") and not _has_size(layer):
             box = self.layers["input"].extent()
             shapes.append(features.box_in(self._run, box, self.crs, layer.crs()))
@@ -170,7 +173,7 @@ class Inputs:
     def _resolution(self, layer: QgsRasterLayer, field: str, engine: Engine) -> float:
         """The pixel size in ground metres at which to read a map service."""
         metres = self.settings.get("resolution")
-        if not metres and (model := self.settings.get("model")):
+        if not metres and (model := self.settings.get("model") or self.settings.get("base_model")):
             found = engine.call("run", quiet=True, tool="inspectmodel", values={"input": model})
             metres = json.loads(found["CARD"]).get("resolution")
         main = self.layers.get("input")

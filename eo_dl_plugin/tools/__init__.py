@@ -10,8 +10,9 @@ from .errors import InputError as InputError
 from .feedback import Feedback as Feedback
 from .inference import Classify, Detect, Predict, Segment
 from .installation import Setup
-from .models import ImportModel, InspectModel
+from .models import ImportModel, InspectModel, OptimizeModel
 from .tool import Tool
+from .training import TrainClassifier, TrainDetector, TrainSegmenter
 from .values import Extent as Extent
 from .values import Raster as Raster
 
@@ -22,6 +23,7 @@ _LISTED: tuple[type[Tool], ...] = (
     Predict,
     InspectModel,
     ImportModel,
+    OptimizeModel,
     Polygonize,
     Aggregate,
     Regularize,
@@ -34,6 +36,9 @@ _LISTED: tuple[type[Tool], ...] = (
     Stack,
     CreateLabels,
     ExportChips,
+    TrainSegmenter,
+    TrainDetector,
+    TrainClassifier,
     Setup,
 )
 #: The tools by id, in the order of a job's steps.

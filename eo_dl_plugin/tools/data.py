@@ -30,6 +30,15 @@ BANDS = TextList(
     optional=True,
     advanced=True,
 )
+WIDTH = Number("Width of lines and points (m)", optional=True, minimum=0.001)
+MARGIN = Number(
+    "Background around labels (m)",
+    "Without AREA, how far from a label the ground counts as background. By default about the "
+    "label's size, and 0 for masks of several classes.",
+    optional=True,
+    advanced=True,
+    minimum=0,
+)
 #: The formats that can carry a style, and with it the list of classes.
 _STYLED = ("gpkg", "shp")
 
@@ -178,9 +187,7 @@ class ExportChips(Tool):
             geometry="polygon",
         )
     )
-    width: float | None = declare(
-        Number("Width of lines and points (m)", optional=True, minimum=0.001)
-    )
+    width: float | None = declare(WIDTH)
     size: int = declare(
         Number("Chip size (px)", default=256, minimum=8, maximum=4096, integer=True)
     )
@@ -190,16 +197,7 @@ class ExportChips(Tool):
     validation: float = declare(
         Number("Share for validation", default=0.2, advanced=True, minimum=0, maximum=0.9)
     )
-    margin: float | None = declare(
-        Number(
-            "Background around labels (m)",
-            "Without AREA, how far from a label the ground counts as background. By default "
-            "about the label's size, and 0 for masks of several classes.",
-            optional=True,
-            advanced=True,
-            minimum=0,
-        )
-    )
+    margin: float | None = declare(MARGIN)
     resolution: float | None = declare(RESOLUTION)
     bands: list[str] | None = declare(BANDS)
     png: bool = declare(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 
 _logger = logging.getLogger("eo_dl")
 
@@ -21,3 +22,15 @@ class Feedback:
 
     def scratch(self, folder: str) -> None:
         """Note a temporary folder, for the caller to remove if it kills the run."""
+
+    def unfinished(self, file: str, destination: str) -> None:
+        """Note a usable early result, for the caller to ``rescue`` if it kills the run."""
+
+
+def rescue(file: str, destination: str, feedback: Feedback) -> None:
+    """Give a stopped run's early result its destination's name, unless an earlier file has that."""
+    if os.path.exists(file):
+        if not os.path.exists(destination):
+            os.replace(file, destination)
+            file = destination
+        feedback.warn(f"The best model so far is {file}. Run the same again to resume.")

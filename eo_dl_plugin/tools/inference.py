@@ -23,10 +23,26 @@ from .values import Extent, RasterLike
 
 _FILES = Result("FILES", "Files written for a folder's separate images", list)
 _SKIPPED = Result("SKIPPED", "Files of a folder that could not be used", list)
+AREA = VectorInput("Area", "Work only inside these polygons.", optional=True, geometry="polygon")
+EXTENT = ExtentInput("Extent", "Work only inside this rectangle.", optional=True)
+BANDS = TextList(
+    "Bands",
+    "The image's bands in the model's order, by number or name, such as 4,3,2. "
+    "By default they are matched by meaning.",
+    optional=True,
+    advanced=True,
+)
+RESOLUTION = Number(
+    "Resolution (m)",
+    "The ground size of the pixels that the model sees. By default the model's own.",
+    optional=True,
+    advanced=True,
+    minimum=0.0001,
+)
 
 
 def _model(*tasks: str) -> ModelInput:
-    return ModelInput("Model", "An ONNX file.", tasks=tasks)
+    return ModelInput("Model", "A ready model's name, or an ONNX file.", tasks=tasks)
 
 
 @dataclass
@@ -43,30 +59,10 @@ class ModelTool(Tool):
         )
     )
     model: str = declare(_model())
-    area: str | None = declare(
-        VectorInput("Area", "Work only inside these polygons.", optional=True, geometry="polygon")
-    )
-    extent: Extent | str | None = declare(
-        ExtentInput("Extent", "Work only inside this rectangle.", optional=True)
-    )
-    bands: list[str] | None = declare(
-        TextList(
-            "Bands",
-            "The image's bands in the model's order, by number or name, such as 4,3,2. "
-            "By default they are matched by meaning.",
-            optional=True,
-            advanced=True,
-        )
-    )
-    resolution: float | None = declare(
-        Number(
-            "Resolution (m)",
-            "The ground size of the pixels that the model sees. By default the model's own.",
-            optional=True,
-            advanced=True,
-            minimum=0.0001,
-        )
-    )
+    area: str | None = declare(AREA)
+    extent: Extent | str | None = declare(EXTENT)
+    bands: list[str] | None = declare(BANDS)
+    resolution: float | None = declare(RESOLUTION)
     window: int | None = declare(
         Number(
             "Window (px)",

@@ -31,7 +31,10 @@ class Setup(Tool):
         Flag("Add NVIDIA GPU support", "Needs a driver for CUDA 13, and no CUDA toolkit.")
     )
     train: bool = declare(
-        Flag("Add PyTorch", "Needed to import PyTorch models. It can take several gigabytes.")
+        Flag(
+            "Add PyTorch",
+            "Needed to train, and to import PyTorch models. It can take several gigabytes.",
+        )
     )
     distributed: bool = declare(Flag("Add Dask", "The dask.distributed library.", advanced=True))
     repair: bool = declare(Flag("Repair", "Install everything again from fresh downloads."))

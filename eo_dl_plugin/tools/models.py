@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .parameters import Choice, FileInput, FileOutput, Flag, ModelInput, Number, Text, TextList
+from .inference import AREA, BANDS, EXTENT, RESOLUTION
+from .parameters import (
+    Choice,
+    FileInput,
+    FileOutput,
+    Flag,
+    ModelInput,
+    Number,
+    RasterInput,
+    Text,
+    TextList,
+)
 from .tool import Result, Tool, declare
+from .values import Extent, RasterLike
 
 _RESULTS = (
     Result("TASK", "Task", str),
@@ -27,7 +39,7 @@ class InspectModel(Tool):
     tags = ("card", "metadata", "onnx")
     results = _RESULTS
 
-    input: str = declare(ModelInput("Model", "An ONNX file."))
+    input: str = declare(ModelInput("Model", "A ready model's name, or an ONNX file."))
     output: str | None = declare(FileOutput("Card", optional=True, extensions=("json",)))
 
 
@@ -152,3 +164,43 @@ class ImportModel(Tool):
     licence: str | None = declare(Text("Licence", optional=True, advanced=True))
     credit: str | None = declare(Text("Credit", optional=True, advanced=True))
     output: str = declare(FileOutput("Model with its card", extensions=("onnx",)))
+
+
+@dataclass
+class OptimizeModel(Tool):
+    """Make a model int8, which is a quarter of the size and faster on a CPU.
+
+    Use it before a large job. It is calibrated on your imagery, and layers that would change its
+    answers stay in float.
+    """
+
+    title = "Speed up a model (int8)"
+    group = "Models"
+    function = "int8.optimize:optimize_model"
+    tags = ("quantize", "quantise", "calibrate", "fast", "small")
+    results = (
+        Result("SPEEDUP", "Times as fast"),
+        Result("AGREEMENT", "Agreement with the float model"),
+        Result("BY_CLASS", "Agreement for each class", list),
+        Result("LAYERS", "Convolutions in int8", int),
+    )
+
+    input: str = declare(ModelInput("Model", "An ONNX file."))
+    image: RasterLike = declare(
+        RasterInput("Image", "Like those that it will run on, with all its classes.", folder=True)
+    )
+    area: str | None = declare(AREA)
+    extent: Extent | str | None = declare(EXTENT)
+    agreement: float = declare(
+        Number(
+            "Least agreement",
+            "The share of pixels, pictures or objects that must keep their class.",
+            default=0.99,
+            advanced=True,
+            minimum=0.5,
+            maximum=1,
+        )
+    )
+    bands: list[str] | None = declare(BANDS)
+    resolution: float | None = declare(RESOLUTION)
+    output: str = declare(FileOutput("int8 model", extensions=("onnx",)))

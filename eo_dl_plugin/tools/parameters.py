@@ -172,17 +172,27 @@ class ModelInput(Input):
 
 
 @dataclass(frozen=True)
-class ModelList(Input):
-    """Several models: a list, or one text with semicolons."""
+class InputList(Input):
+    """Several paths: a list, or one text with semicolons."""
 
-    def clean(self, value: Any) -> list[str]:
+    def clean(self, value: Any) -> list[Any]:
         items = value if isinstance(value, (list, tuple)) else os.fspath(value).split(";")
         return [os.fspath(item) for item in items if item]
 
 
 @dataclass(frozen=True)
-class RasterList(ModelList):
-    """Several rasters, listed as models are. Cleans to a list of ``Raster``."""
+class ModelList(InputList):
+    pass
+
+
+@dataclass(frozen=True)
+class FolderList(InputList):
+    pass
+
+
+@dataclass(frozen=True)
+class RasterList(InputList):
+    """Cleans to a list of ``Raster``."""
 
     def clean(self, value: Any) -> list[Any]:
         if isinstance(value, (str, os.PathLike)):

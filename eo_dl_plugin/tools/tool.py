@@ -35,6 +35,7 @@ class Tool:
         title: The name in the toolbox.
         group: The toolbox group.
         tags: More words to find it by.
+        extras: The optional libraries that it needs, which QGIS installs on its first run.
         function: ``module:name`` under ``engine``, called with the tool and a ``Job``. It returns
             the values that ``results`` lists.
     """
@@ -43,6 +44,7 @@ class Tool:
     group: ClassVar[str]
     function: ClassVar[str]
     tags: ClassVar[tuple[str, ...]] = ()
+    extras: ClassVar[tuple[str, ...]] = ()
     results: ClassVar[tuple[Result, ...]] = ()
 
     @classmethod

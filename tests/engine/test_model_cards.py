@@ -8,9 +8,10 @@ import pytest
 from onnx_fixtures import SIZE, convolution, deepness, giving, names, run, write_json
 
 from eo_dl_plugin.engine.classes import MapClass
-from eo_dl_plugin.engine.models.card import CARD_KEY, Card
+from eo_dl_plugin.engine.models.card import Card
 from eo_dl_plugin.engine.models.model import open_model
 from eo_dl_plugin.tools import ImportModel, InputError, InspectModel
+from eo_dl_plugin.tools.ready import CARD_KEY
 
 EMD = {
     "ModelType": "ImageClassification",
@@ -233,6 +234,6 @@ def test_pytorch_files_need_import_and_the_train_extra(tmp_path, monkeypatch):
     weights.write_bytes(b"PK")
     with pytest.raises(InputError, match="importmodel"):
         open_model(weights)
-    monkeypatch.setattr("eo_dl_plugin.engine.models.importing.find_spec", lambda name: None)
+    monkeypatch.setattr("eo_dl_plugin.engine.installation.find_spec", lambda name: None)
     with pytest.raises(InputError, match="train extra"):
         ImportModel(input=weights, output=tmp_path / "new.onnx").run()

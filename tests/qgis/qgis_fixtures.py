@@ -14,6 +14,10 @@ from qgis.core import (
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
+    QgsProcessingModelOutput,
     QgsProject,
     QgsVectorLayer,
 )
@@ -25,6 +29,7 @@ ROOT = Path(__file__).parents[2]
 UTM = "EPSG:32633"
 X, Y = 500_000, 5_000_000
 RED, GREEN, BLUE = range(3)
+Source = QgsProcessingModelChildParameterSource
 
 
 def stripes(side=96):
@@ -99,6 +104,26 @@ def run(tool, feedback=None, load=False, **parameters):
 
     start = processing.runAndLoadResults if load else processing.run
     return start(f"eodl:{tool}", named(parameters), feedback=feedback)
+
+
+def chain(steps, last_output):
+    """``steps`` maps ids to a tool and its parameters, where a tuple names an earlier output."""
+    model = QgsProcessingModelAlgorithm("test")
+    for name, (tool, parameters) in steps.items():
+        child = QgsProcessingModelChildAlgorithm(f"eodl:{tool}")
+        child.setChildId(name)
+        for key, value in named(parameters).items():
+            linked = isinstance(value, tuple)
+            source = Source.fromChildOutput(*value) if linked else Source.fromStaticValue(value)
+            child.addParameterSources(key, [source])
+        if name == list(steps)[-1]:
+            output = QgsProcessingModelOutput("result", "result")
+            output.setChildId(name)
+            output.setChildOutputName(last_output)
+            child.setModelOutputs({"result": output})
+        model.addChildAlgorithm(child)
+    model.updateDestinationParameters()
+    return model
 
 
 def loaded(name):

@@ -9,9 +9,6 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsProcessingException,
     QgsProcessingModelAlgorithm,
-    QgsProcessingModelChildAlgorithm,
-    QgsProcessingModelChildParameterSource,
-    QgsProcessingModelOutput,
     QgsProject,
     QgsRasterLayer,
     QgsRasterRange,
@@ -20,37 +17,15 @@ from qgis_fixtures import (
     ROOT,
     UTM,
     box,
+    chain,
     column,
     loaded,
     memory_layer,
-    named,
     read_raster,
     run,
     stripes,
     write_raster,
 )
-
-Source = QgsProcessingModelChildParameterSource
-
-
-def chain(steps, last_output):
-    """``steps`` maps ids to a tool and its parameters, where a tuple names an earlier output."""
-    model = QgsProcessingModelAlgorithm("test")
-    for name, (tool, parameters) in steps.items():
-        child = QgsProcessingModelChildAlgorithm(f"eodl:{tool}")
-        child.setChildId(name)
-        for key, value in named(parameters).items():
-            linked = isinstance(value, tuple)
-            source = Source.fromChildOutput(*value) if linked else Source.fromStaticValue(value)
-            child.addParameterSources(key, [source])
-        if name == list(steps)[-1]:
-            output = QgsProcessingModelOutput("result", "result")
-            output.setChildId(name)
-            output.setChildOutputName(last_output)
-            child.setModelOutputs({"result": output})
-        model.addChildAlgorithm(child)
-    model.updateDestinationParameters()
-    return model
 
 
 def run_and_load(model, /, **parameters):

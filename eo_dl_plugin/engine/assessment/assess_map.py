@@ -20,7 +20,7 @@ from .scores import MapScores, training_warning
 
 
 def assess_map(tool: AssessMap, job: Job) -> dict[str, Any]:
-    report = Report("Map accuracy", tool.input, tool.reference or tool.input, job)
+    report = Report("Map accuracy", job, tool.input, tool.reference or tool.input)
     scores = _score(tool, job, report)
     confusion = Confusion(scores.counts if scores.areas is None else scores.areas)
     codes = np.array(scores.codes)

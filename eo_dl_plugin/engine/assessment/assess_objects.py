@@ -26,7 +26,7 @@ _COLORS = {"hit": "#1a9850", "miss": "#f5a623", "false alarm": "#d7191c"}
 
 
 def assess_objects(tool: AssessObjects, job: Job) -> dict[str, Any]:
-    report = Report("Object accuracy", tool.input, tool.reference, job)
+    report = Report("Object accuracy", job, tool.input, tool.reference)
     job.progress("Scoring", 0)
     both = ObjectComparison(tool, job, report)
     outcome = both.match(both.least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
@@ -16,7 +17,8 @@ from ..job import Job
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <style>
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; background: #fff; max-width: 940px;
   margin: 2em auto; padding: 0 1em; overflow-wrap: break-word; print-color-adjust: exact }
@@ -32,6 +34,7 @@ th, td { padding: .3em .65em; text-align: right; border-bottom: 1px solid #e4e7e
 td { white-space: nowrap } thead th { vertical-align: bottom; border-color: #7b8794 }
 tr > :first-child { text-align: left } tbody th { font-weight: 400 }
 .plots { display: flex; flex-wrap: wrap; gap: 1em; margin-top: 1em; align-items: flex-start }
+figure { margin: 0; max-width: min-content } figcaption { color: #52606d; font-size: .85em }
 svg { max-width: 100%; height: auto; font-size: 12px }
 </style>"""
 _NONE = "\N{EN DASH}"
@@ -50,9 +53,9 @@ def percent(share: float, margin: float | None = None) -> str:
 class Report:
     """Facts and warnings go to the log as well as to the top of the page."""
 
-    def __init__(self, title: str, result: Any, reference: Any, job: Job) -> None:
+    def __init__(self, title: str, job: Job, *compared: Any) -> None:
         self._title, self._job = title, job
-        self._facts = [f"{_file_name(result)} against {_file_name(reference)}."]
+        self._facts = [f"{' against '.join(map(_file_name, compared))}."] * bool(compared)
         self._warnings: list[str] = []
         self._body: list[str] = []
 
@@ -90,6 +93,17 @@ class Report:
 
     def plots(self, *svgs: str) -> None:
         self._body.append(f'<div class="plots">{"".join(svgs)}</div>')
+
+    def pictures(self, pictures: Iterable[tuple[str, np.ndarray]]) -> None:
+        """Each is a caption, and rows x columns x red, green and blue."""
+        import cv2
+
+        figures = []
+        for caption, pixels in pictures:
+            content = base64.b64encode(cv2.imencode(".jpg", pixels[..., ::-1])[1].tobytes())
+            image = f'<img alt="" src="data:image/jpeg;base64,{content.decode()}">'
+            figures.append(f"<figure>{image}{_tag('figcaption', caption)}</figure>")
+        self.plots(*figures)
 
     def save(self, destination: str) -> None:
         page = [

@@ -35,6 +35,11 @@ class WindowRule:
     align: int = 1
     border: int = 0
 
+    def size_for(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The smallest window that holds a picture, which must not be larger than ``size``."""
+        rows, cols = (_round_up(side, self.align) for side in shape)
+        return (rows, cols) if self.free else self.size
+
 
 @dataclass(frozen=True)
 class Span:

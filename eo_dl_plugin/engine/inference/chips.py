@@ -14,8 +14,8 @@ from rasterio.windows import Window
 
 from ..imagery.filling import cut_mirrored, mirror_gaps, resize
 from ..imagery.grid import overlap, window_box
+from ..imagery.image import Image
 from ..imagery.source import Pixels
-from .scene import Scene
 
 # A feature that fills less of its picture than this is shown alone, or its neighbours would decide.
 _MIN_FILL = 0.6
@@ -42,20 +42,15 @@ class Chip:
 
 
 class Cutter:
-    """A model with a resolution sees the ground at that scale, any other a feature's bounds."""
+    """A model sees the ground ``to_scale``, a ``cell`` at a time, or else a feature's bounds."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._input = scene.ensemble.card.window
-        window = scene.tool.window
-        self.cell = (window, window) if window else self._input
-        self._to_scale = bool(scene.ensemble.resolution and scene.frame.ground.known)
-        small = scene.shape[0] <= self.cell[0] and scene.shape[1] <= self.cell[1]
-        #: A photo is one scene, unless ``WINDOW`` asks for cells.
-        self.whole = not self._to_scale and (small or bool(scene.photo and not window))
+    def __init__(
+        self, images: list[Image], size: tuple[int, int], cell: tuple[int, int], to_scale: bool
+    ) -> None:
+        self._images, self._input, self.cell, self.to_scale = images, size, cell, to_scale
+        self._whole = images[0].frame.grid.window
 
-    def of_cell(self, owner: int, window: Window) -> Iterator[Chip]:
-        frame = window if self.whole else Window(window.col_off, window.row_off, *self.cell[::-1])
+    def of_cell(self, owner: int, frame: Window) -> Iterator[Chip]:
         return self._read(owner, frame, None)
 
     def of_feature(
@@ -67,7 +62,7 @@ class Cutter:
             for point in _points_along(shape, min(self.cell)):
                 yield from self.of_feature(owner, point, list(point.bounds), 0)
             return
-        if self._to_scale or (left, top) == (right, bottom):
+        if self.to_scale or (left, top) == (right, bottom):
             for row in _starts(top, bottom, self.cell[0]):
                 for col in _starts(left, right, self.cell[1]):
                     frame = Window(col, row, *self.cell[::-1])
@@ -78,20 +73,18 @@ class Cutter:
         frame = Window(
             round((left + right - width) / 2), round((top + bottom - height) / 2), width, height
         )
-        frame = overlap(frame, self._scene.grid.window) or frame
+        frame = overlap(frame, self._whole) or frame
         alone = 0 < area < _MIN_FILL * (right - left) * (bottom - top)
         yield from self._read(owner, frame, shape if alone else None)
 
     def _read(self, owner: int, frame: Window, shape: Any) -> Iterator[Chip]:
-        part = overlap(frame, self._scene.grid.window)
+        part = overlap(frame, self._whole)
         if part is None:
             return
         size = None
-        if part.width * part.height > 16 * math.prod(
-            self._input
-        ):  # Let GDAL shrink it as it reads.
+        if part.width * part.height > 16 * math.prod(self._input):  # GDAL shrinks it as it reads.
             frame, size = part, (2 * self._input[0], 2 * self._input[1])
-        readings = [image.read(part, size) for image in self._scene.images]
+        readings = [image.read(part, size) for image in self._images]
         if shape is not None:
             inside = _inside(shape, part, readings[0].valid.shape)
             readings = [Pixels(each.data, each.valid & inside) for each in readings]

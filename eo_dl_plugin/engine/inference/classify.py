@@ -62,9 +62,18 @@ def classify(tool: Classify, job: Job) -> dict[str, Any]:
     return results | {"COUNT": sum(counts)}
 
 
+def _cutter(scene: Scene) -> Cutter:
+    size, window = scene.ensemble.card.window, scene.tool.window
+    to_scale = bool(scene.ensemble.resolution and scene.frame.ground.known)
+    return Cutter(scene.images, size, (window, window) if window else size, to_scale)
+
+
 def _label_grid(tool: Classify, scene: Scene) -> Iterator[Layer]:
-    cutter = Cutter(scene)
-    rows, cols = scene.shape if cutter.whole else cutter.cell
+    cutter = _cutter(scene)
+    small = scene.shape[0] <= cutter.cell[0] and scene.shape[1] <= cutter.cell[1]
+    # A photo is one scene, unless WINDOW asks for cells.
+    whole = not cutter.to_scale and (small or bool(scene.photo and not tool.window))
+    rows, cols = scene.shape if whole else cutter.cell
     region = scene.area.window
     tops = range(region.row_off // rows * rows, region.row_off + region.height, rows)
     lefts = range(region.col_off // cols * cols, region.col_off + region.width, cols)
@@ -82,7 +91,9 @@ def _label_grid(tool: Classify, scene: Scene) -> Iterator[Layer]:
             chip
             for i, _ in zip(range(len(windows)), steps, strict=False)
             if wanted[i]
-            for chip in cutter.of_cell(i, windows[i])
+            for chip in cutter.of_cell(
+                i, Window(windows[i].col_off, windows[i].row_off, cols, rows)
+            )
         )
         scores = _score(scene, chips, len(windows))
         seen = np.isfinite(scores[:, 0])
@@ -92,7 +103,7 @@ def _label_grid(tool: Classify, scene: Scene) -> Iterator[Layer]:
 
 def _label_features(tool: Classify, scene: Scene, features: Layer) -> Iterator[Layer]:
     """Features off the image, or outside the area, are kept with no class."""
-    cutter, features = Cutter(scene), features.to_crs(scene.grid.crs)
+    cutter, features = _cutter(scene), features.to_crs(scene.grid.crs)
     placed = np.flatnonzero(np.isfinite(shapely.bounds(features.geometry)).all(1))
     shapes = scene.grid.to_pixels(features.geometry[placed])
     solid = shapely.get_dimensions(shapes) == 2

@@ -24,12 +24,11 @@ from ..vectors.writer import VectorWriter
 from .batch import Batch
 from .ensemble import Ensemble
 from .objects.aggregation import Aggregator
-from .objects.finder import Finder, lowest_score
+from .objects.finder import USUAL_CONFIDENCE, Finder, lowest_score
 from .objects.objects import Objects, squared
 from .objects.seams import SeamMerger
 from .scene import Scene
 
-_USUAL_CONFIDENCE = 0.25
 # Objects are measured and written this many at a time.
 _BATCH = 4096
 
@@ -44,7 +43,7 @@ def detect(tool: Detect, job: Job) -> dict[str, Any]:
 
 
 def _confidence(tool: Detect, card: Card) -> float:
-    return tool.confidence or card.threshold or _USUAL_CONFIDENCE
+    return tool.confidence or card.threshold or USUAL_CONFIDENCE
 
 
 def _head(tool: Detect, card: Card, plain: bool) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import TypeVar
@@ -23,6 +24,7 @@ from ..imagery.mosaic import Mosaic
 from ..imagery.plan import Plan, Tile
 from ..imagery.source import Pixels, Source
 from ..job import Job
+from ..models.card import Card
 from ..runtimes.runtime import core_count
 from .ensemble import Ensemble
 from .pipeline import overlapped
@@ -41,6 +43,8 @@ class Scene:
         self, source: Source, tool: ModelTool, ensemble: Ensemble, job: Job, photo: str = ""
     ) -> None:
         self.tool, self.ensemble, self.job, self.photo = tool, ensemble, job, photo
+        if not tool.resolution:
+            _refuse_coarse(source, ensemble.card)
         self.frame = Frame(source, ensemble.resolution)
         self.grid = self.frame.grid
         self.shape = self.grid.height, self.grid.width
@@ -180,3 +184,14 @@ class Scene:
             crops.append(cut_mirrored(data, inside, window)[None].copy())
         crops.sort(key=lambda data: -data[..., ::4, ::4].std(axis=(2, 3)).sum())
         return crops[: max(min(4, 2**21 // (rows * cols)), 1)]
+
+
+def _refuse_coarse(source: Source, card: Card) -> None:
+    if card.coarsest and (own := Frame(source)).ground.known:
+        pixel = math.sqrt(math.prod(own.source_pixel))
+        if pixel > card.coarsest * 1.01:
+            raise InputError(
+                f"The image's pixels are {pixel:.3g} m, and {card.name} needs {card.coarsest:g} m "
+                "or finer to make out what it looks for. Use finer imagery, train a model on this, "
+                "or set RESOLUTION to run it all the same."
+            )

@@ -14,7 +14,6 @@ from typing import Any
 from ...tools import InputError
 from ..classes import MapClass
 
-CARD_KEY = "eo_dl_card"
 VERSION = 1
 TASKS = ("segment", "detect", "classify", "regress", "superresolve")
 
@@ -32,6 +31,7 @@ class Card:
 
     task: str
     name: str = ""
+    summary: str = ""
     classes: tuple[MapClass, ...] = ()
 
     bands: tuple[str, ...] = ()
@@ -42,6 +42,7 @@ class Card:
     band_means: tuple[float, ...] | None = None
     band_stds: tuple[float, ...] | None = None
     resolution: float | None = None
+    coarsest: float | None = None
     window: tuple[int, int] = (0, 0)
     overlap: int | None = None
 
@@ -56,12 +57,15 @@ class Card:
     max_overlap: float | None = None
     median: int = 0
     max_objects: int | None = None
+    upright: tuple[int, ...] = ()
 
     licence: str = ""
     training_data: str = ""
     credit: str = ""
     accuracy: dict[str, Any] = field(default_factory=dict, hash=False)
+    limits: str = ""
     architecture: str = ""
+    zoom: float | None = None
     training_ground: str | None = None
 
     def to_json(self, leave_out: Collection[str] = ()) -> str:
@@ -204,6 +208,7 @@ def _map_class(index: int, entry: Any) -> MapClass:
 _READERS: dict[str, Callable[[Any], Any]] = {
     "task": _one_of(*TASKS),
     "name": _text,
+    "summary": _text,
     "classes": _classes,
     "bands": _each(_of_type(str, 'band names, such as ["red", "green", "blue"]')),
     "values": _one_of("8bit", "raw", "physical"),
@@ -213,6 +218,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "band_means": _numbers,
     "band_stds": _numbers,
     "resolution": _number("metres above 0", lambda n: n > 0),
+    "coarsest": _number("metres above 0", lambda n: n > 0),
     "window": _window,
     "overlap": _count,
     "layout": _text,
@@ -226,6 +232,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "max_overlap": _fraction,
     "median": _count,
     "max_objects": _at_least_one,
+    "upright": _each(_class_id),
+    "limits": _text,
+    "zoom": _number("a number from 1/16 to 16", lambda n: 1 / 16 <= n <= 16),
     "licence": _text,
     "training_data": _text,
     "credit": _text,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +33,13 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def straightened(self, rows: np.ndarray) -> Detections:
+        """With these boxes turned to the nearest axis."""
+        boxes = self.boxes.copy()
+        lying = rows & (np.rint(boxes[:, 4] / (np.pi / 2)) % 2 == 1)
+        boxes[lying, 2:4], boxes[rows, 4] = boxes[lying, 3:1:-1], 0
+        return replace(self, boxes=boxes)
 
     def take(self, rows: np.ndarray) -> Detections:
         """The rows at these indices."""

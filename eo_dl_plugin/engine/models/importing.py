@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from ...tools import ImportModel, InputError
+from ..installation import require_torch
 from ..job import Job
 from .card import Fields, card_fields
 from .decoders.layout import IMAGENET, UNIT
-from .descriptions.sidecars import read_description, sidecar_paths, statements_beside
+from .descriptions.sidecars import read_description, statements_beside, warn_of_sidecars
 from .descriptions.statement import Statement
 from .inspect import report
 from .model import describe, write_card
@@ -29,7 +29,6 @@ _FORM = (
     *("task", "classes", "bands", "resolution", "values", "mean", "std", "window", "layout"),
     *("threshold", "name", "licence", "credit"),
 )
-_LIBRARIES = ("torch", "torchvision", "timm", "segmentation_models_pytorch", "safetensors")
 
 
 def import_model(tool: ImportModel, job: Job) -> dict[str, Any]:
@@ -48,9 +47,7 @@ def import_model(tool: ImportModel, job: Job) -> dict[str, Any]:
     # What was only assumed stays out of the card, so that every run still says so.
     write_card(proto, model.card, leave_out=model.assumed_fields)
     job.stage(tool.output).write_bytes(proto.SerializeToString())
-    for sidecar in sidecar_paths(target):
-        if not (tool.description and sidecar.samefile(tool.description)):
-            job.warn(f"{sidecar} lies beside the new model, and overrides its card.")
+    warn_of_sidecars(target, job, tool.description)
     return report(model, job) | {"DIFFERENCE": difference}
 
 
@@ -68,11 +65,7 @@ def _convert(
 ) -> tuple[onnx.ModelProto, list[Statement], float | None]:
     if not path.exists():
         raise InputError(f"Cannot read the model {path}: No such file or directory.")
-    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
-        raise InputError(
-            f"Converting a PyTorch file needs the train extra ({', '.join(missing)}). Add it with "
-            'the setup tool in QGIS, or with pip install "eo-deep-learning[train]".'
-        )
+    require_torch("Converting a PyTorch file")
     job.progress("Converting", 0)
     from .pytorch.checkpoint import read_checkpoint
     from .pytorch.export import export

@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 
 from ...tools import InputError
-from .card import CARD_KEY, Card, card_fields
+from ...tools.ready import CARD_KEY, model_path, ready_models
+from .card import Card, card_fields
 from .decoders import LAYOUTS
 from .descriptions.metadata import third_party_statements
 from .descriptions.sidecars import sidecar_path, statements_beside
@@ -90,11 +91,17 @@ class Model:
         for label in np.unique(labels[real]):
             if card.classes[label].is_background:
                 real &= labels != label
-        return replace(found, labels=labels, capped=capped).take(np.flatnonzero(real))
+        found = replace(found, labels=labels, capped=capped).take(np.flatnonzero(real))
+        upright = [label for label, item in enumerate(card.classes) if item.id in card.upright]
+        return found.straightened(np.isin(found.labels, upright)) if upright else found
 
 
 def open_model(name_or_path: str | os.PathLike[str]) -> Model:
-    path = Path(name_or_path)
+    path = model_path(os.fspath(name_or_path))
+    if not path.suffix and not path.exists():
+        raise InputError(
+            f"There is no model {path}. Give an ONNX file, or one of: {', '.join(ready_models())}."
+        )
     proto, files = load_onnx(path)
     model = describe(path, proto, statements_beside(path, proto.graph.input[0].name))
     return replace(model, files=files)

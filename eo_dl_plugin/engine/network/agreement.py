@@ -28,9 +28,12 @@ class Verdict:
     telling: bool = True
 
 
-def compare(model: Model, head: str, expected: Outputs, actual: Outputs) -> Verdict:
+def compare(
+    model: Model, head: str, size: tuple[int, int], expected: Outputs, actual: Outputs
+) -> Verdict:
+    """``size`` is that of the windows that gave the outputs."""
     if model.card.task == "detect":
-        return _compare_objects(model, expected, actual)
+        return _compare_objects(model, size, expected, actual)
     first, second = ([outputs[0] for outputs in each] for each in (expected, actual))
     if model.card.task == "segment" and head == "values":
         first, second = ([values.argmax(1) for values in each] for each in (first, second))
@@ -54,11 +57,13 @@ def _compare_classes(expected: np.ndarray, actual: np.ndarray) -> Verdict:
     return Verdict(bool(agrees), telling=bool((counts > 1000).sum() > 1))
 
 
-def _compare_objects(model: Model, expected: Outputs, actual: Outputs) -> Verdict:
+def _compare_objects(
+    model: Model, size: tuple[int, int], expected: Outputs, actual: Outputs
+) -> Verdict:
     """Each side's best boxes must have a twin on the other."""
     matches, best_score = [np.ones(0, bool)], 0.0
     for pair in zip(expected, actual, strict=True):
-        found = [model.decode(outputs, model.card.window, SPARSE_FLOOR) for outputs in pair]
+        found = [model.decode(outputs, size, SPARSE_FLOOR) for outputs in pair]
         for one, other in (found, found[::-1]):
             best = np.argsort(-one.scores)[:100]
             best = best[one.scores[best] > SPARSE_FLOOR + _MAX_SCORE_CHANGE]

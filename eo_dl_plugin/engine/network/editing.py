@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,12 @@ class Editor:
             item.version for item in model.opset_import if item.domain in ("", "ai.onnx")
         )
         self.nodes: list[onnx.NodeProto] = []
-        self._prefix, self._count = f"eo_dl_{prefix}", 0
+        self._names = (f"eo_dl_{prefix}_{number}" for number in count(1))
+        # A graph that was saved after an edit may be edited again.
+        self._taken = {
+            *names_used(self.graph.node),
+            *(each.name for each in self.graph.initializer),
+        }
 
     def constant(self, values: Any, dtype: Any = np.float32) -> str:
         tensor = numpy_helper.from_array(np.asarray(values, dtype), self._name())
@@ -51,8 +57,7 @@ class Editor:
                 del self.graph.initializer[index]
 
     def _name(self) -> str:
-        self._count += 1
-        return f"{self._prefix}_{self._count}"
+        return next(name for name in self._names if name not in self._taken)
 
 
 def names_used(nodes: Iterable[onnx.NodeProto]) -> Iterable[str]:

@@ -21,7 +21,18 @@ def add_ends(
         shape: The input's shape, with names for the sides that may vary.
         channels: How many the model's first output has.
     """
-    graph, editor = model.graph, Editor(model, "ends")
+    add_scaling(model, card, shape)
+    if card.task != "detect":
+        graph, editor = model.graph, Editor(model, "head")
+        editor.nodes += graph.node
+        outputs = _head(editor, card, head, graph.input[0].name, channels)
+        del graph.output[:]
+        graph.output.extend(helper.make_tensor_value_info(*output, None) for output in outputs)
+        editor.commit()
+
+
+def add_scaling(model: onnx.ModelProto, card: Card, shape: list[int | str]) -> None:
+    graph, editor = model.graph, Editor(model, "scaling")
     pixels = "eo_dl_pixels"
     _scale(editor, card, pixels, graph.input[0].name)
     editor.nodes += graph.node
@@ -30,10 +41,6 @@ def add_ends(
     del graph.value_info[:]
     for output in graph.output:
         declare(output, output.type.tensor_type.elem_type, None)
-    if card.task != "detect":
-        outputs = _head(editor, card, head, pixels, channels)
-        del graph.output[:]
-        graph.output.extend(helper.make_tensor_value_info(*output, None) for output in outputs)
     editor.commit()
 
 

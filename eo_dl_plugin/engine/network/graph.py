@@ -46,7 +46,7 @@ class Graph:
         batched = not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
         stride, depth = None, 1.0
         output: tuple[int, ...] = (0, 0)
-        if card.task in ("segment", "regress", "superresolve"):
+        if card.task in ("segment", "regress", "superresolve") or card.layout == "centres":
             stride = free_size(proto, card.window)
             fold_upsampling(proto, card.window)
             depth = _depth(proto, card.window)

@@ -163,7 +163,8 @@ class Network:
         # One session at a time, so that the check does not double the memory.
         expected = list(map(self._load(Option(REFERENCE, "fp32"), 1), samples))
         session = self._load(option, self._streams)
-        verdict = compare(self.model, self._head, expected, list(map(session, samples)))
+        size = samples[0].shape[2], samples[0].shape[3]
+        verdict = compare(self.model, self._head, size, expected, list(map(session, samples)))
         if verdict.telling or not verdict.agrees:
             cache.store_json(record, verdict.agrees)
         return session if verdict.agrees else None

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-import shapely.geometry
 from affine import Affine
-from rasterio.features import shapes as trace
 from rasterio.windows import Window
 
 from ..imagery.frame import Frame
 from ..imagery.grid import Grid, apply_affine, overlap, slices, window_box
 from .labelled_ground import LabelledGround
 from .labels import Labels
+from .outlines import outlines
 
 #: What a chip's edge leaves of an object, if under this many pixels, cannot be recognised.
 _LEAST_FRAGMENT = 4
@@ -101,9 +100,7 @@ class ChipReader:
         view = self._ground.shape(window) if self._ground.cuts_labels else window_box(window)
         if chip.valid.all():
             return view
-        place = Affine.translation(window.col_off, window.row_off)
-        traced = trace(chip.valid.view(np.uint8), chip.valid, transform=place)
-        imaged = shapely.make_valid([shapely.geometry.shape(outline) for outline, _ in traced])
+        imaged = outlines(chip.valid, window.col_off, window.row_off)
         return shapely.intersection(view, shapely.union_all(imaged))
 
 

@@ -17,8 +17,8 @@ from ..preparation.sources import open_source
 from .chip_files import ImageFiles
 from .chips import ChipReader
 from .formats import FORMATS, PARTS, Format, Objects
-from .labelled_ground import LabelledGround
-from .labels import Labels, read_labels
+from .labelled_ground import LabelledGround, usual_margin
+from .labels import LabelLayer, Labels
 from .split import Split, split_by_blocks
 
 MAX_CHIPS = 1_000_000
@@ -31,9 +31,10 @@ def export_chips(tool: ExportChips, job: Job) -> dict[str, Any]:
     frame = Frame(source, tool.resolution or min(Frame(source).source_pixel))
     job.log(frame.describe())
     pixel = frame.ground.pixel_size(frame.grid)[0]
-    objects = issubclass(FORMATS[tool.format], Objects)
-    labels = read_labels(tool.labels, tool.class_field, frame.grid, job, tool.width, objects)
-    margin = None if tool.area else _margin(tool, labels, pixel, job)
+    task = "detect" if issubclass(FORMATS[tool.format], Objects) else "segment"
+    labels = LabelLayer(tool.labels, tool.class_field, job).on(frame.grid, tool.width, task)
+    cover = tool.format == "folders" or (tool.format == "masks" and len(set(labels.kinds)) > 1)
+    margin = None if tool.area else usual_margin(tool.margin, pixel, cover, job)
     ground = LabelledGround(labels, frame.grid, tool.area, margin)
     images = ImageFiles(source, tool.bands, tool.png, job)
     reader = ChipReader(frame, images.indexes, labels, ground)
@@ -66,15 +67,6 @@ def export_chips(tool: ExportChips, job: Job) -> dict[str, Any]:
     (root / "dataset.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
     names = [item.name for item in dataset.classes]
     return {"TRAIN": counts["train"], "VAL": counts["val"], "CLASSES": names}
-
-
-def _margin(tool: ExportChips, labels: Labels, pixel: float, job: Job) -> float | None:
-    """In pixels. Beside a sample of forest lies more forest, so land cover gets no margin."""
-    cover = tool.format == "folders" or (tool.format == "masks" and len(set(labels.kinds)) > 1)
-    margin = tool.margin / pixel if tool.margin is not None else 0 if cover else None
-    used = "the labels themselves are" if margin == 0 else "the ground near the labels is"
-    job.warn(f"With no AREA, only {used} used. Where the labels are complete, give that as AREA.")
-    return margin
 
 
 def _windows(ground: LabelledGround, size: int, stride: int) -> list[Window]:

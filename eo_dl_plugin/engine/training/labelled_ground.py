@@ -8,14 +8,22 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
-from ...tools import InputError
 from ..imagery.area import Area
 from ..imagery.grid import Grid, window_box
 from ..imagery.painting import paint
-from .labels import Labels
+from ..job import Job
+from .labels import Labels, OffImageError
 
 #: The least and the most pixels around a label that count as background by default.
 _MARGINS = (4, 32)
+
+
+def usual_margin(metres: float | None, pixel: float, cover: bool, job: Job) -> float | None:
+    """In pixels, for labels with no area. Beside a sample of land ``cover`` lies more of it."""
+    margin = metres / pixel if metres is not None else 0 if cover else None
+    used = "the labels themselves are" if margin == 0 else "the ground near the labels is"
+    job.warn(f"With no AREA, only {used} used. Where the labels are complete, give that as AREA.")
+    return margin
 
 
 class LabelledGround:
@@ -31,7 +39,7 @@ class LabelledGround:
         if area:
             inside = Area(grid, area).shape
             if not shapely.intersects(inside, labels.shapes).any():
-                raise InputError("No label lies inside AREA. Check both layers.")
+                raise OffImageError("No label lies inside AREA. Check both layers.")
             self._parts = shapely.get_parts(inside)
         elif margin == 0:
             self._parts = labels.shapes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -43,56 +44,68 @@ class Labels:
         return paint(self.shapes[rows], self.kinds[rows], window)
 
 
-def read_labels(
-    source: str,
-    class_field: str | None,
-    grid: Grid,
-    job: Job,
-    width: float | None = None,
-    objects: bool = False,
-) -> Labels:
-    """Lines and points are grown to ``width`` metres. Without one, a point labels its pixel.
-
-    With ``objects``, every shape needs a size, and a feature's separate parts are an object each.
-    """
-    layer = read_features(source, "LABELS", job)
-    if not len(layer):
-        raise InputError("LABELS is empty. Draw some labels, and save the layer.")
-    side = Side.of_layer(layer, class_field, "LABELS", job)
-    classes, kinds = _classes(side)
-    shapes = in_crs(layer.geometry, layer.crs, grid.crs, "LABELS")
-    dimensions = shapely.get_dimensions(shapes)
-    thin = (dimensions == LINES) | ((dimensions == POINTS) & objects)
-    if width:
-        shapes = _widened(shapes, width, Ground(grid.crs))
-    elif thin.any():
-        raise InputError(
-            f"LABELS has lines or points at {name_features(layer, thin)}. Give WIDTH: how many "
-            "metres wide are they?"
-        )
-    shapes = grid.to_pixels(shapes)
-    kept = (kinds >= 0) & shapely.intersects(window_box(grid.window), shapes)
-    if not kept.any():
-        raise InputError("LABELS does not overlap the image. Check that both have the right CRS.")
-    if outside := np.count_nonzero(~kept & (kinds >= 0)):
-        job.log(f"{outside:,} labels lie off the image.")
-    shapes, kinds = _solid(shapes[kept]), kinds[kept]
-    if objects:
-        shapes, kinds = _separated(shapes, kinds)
-    return Labels(shapes, kinds, classes)
+class OffImageError(InputError):
+    """Among several images, that is no fault of the labels."""
 
 
-def _classes(side: Side) -> tuple[list[MapClass], np.ndarray]:
-    """The classes of the whole layer, so that every image of it gets the same list."""
-    labels = {label.key: label for label in reversed(side.labels)}
-    if len(labels) > MAX_CLASSES:
-        raise InputError(f"LABELS has over {MAX_CLASSES} classes. Check CLASS_FIELD.")
-    labels.setdefault(BACKGROUND, Label(None, BACKGROUND))
+class LabelLayer:
+    """Holds the classes of the whole layer, so that every image of it gets the same list."""
+
+    def __init__(self, source: str, class_field: str | None, job: Job) -> None:
+        self._layer, self._job = read_features(source, "LABELS", job), job
+        if not len(self._layer):
+            raise InputError("LABELS is empty. Draw some labels, and save the layer.")
+        side = Side.of_layer(self._layer, class_field, "LABELS", job)
+        if len({label.key for label in side.labels}) > MAX_CLASSES:
+            raise InputError(f"LABELS has over {MAX_CLASSES} classes. Check CLASS_FIELD.")
+        self._classes, places = number_classes(side.labels)
+        self._kinds = np.array([*places, -1])[side.rows]
+
+    def on(self, grid: Grid, width: float | None, task: str) -> Labels:
+        """Lines and points are grown to ``width`` metres.
+
+        To ``segment``, a point may also label its pixel. To ``detect``, every shape needs a size,
+        and a feature's separate parts are an object each. To ``classify``, any shape will do.
+        """
+        layer, kinds = self._layer, self._kinds
+        shapes = in_crs(layer.geometry, layer.crs, grid.crs, "LABELS")
+        dimensions = shapely.get_dimensions(shapes)
+        thin = (dimensions == LINES) | ((dimensions == POINTS) & (task == "detect"))
+        if width:
+            shapes = _widened(shapes, width, Ground(grid.crs))
+        elif thin.any() and task != "classify":
+            raise InputError(
+                f"LABELS has lines or points at {name_features(layer, thin)}. Give WIDTH: how many "
+                "metres wide are they?"
+            )
+        shapes = grid.to_pixels(shapes)
+        kept = (kinds >= 0) & shapely.intersects(window_box(grid.window), shapes)
+        if not kept.any():
+            raise OffImageError(
+                "LABELS does not overlap the image. Check that both have the right CRS."
+            )
+        if outside := np.count_nonzero(~kept & (kinds >= 0)):
+            self._job.log(f"{outside:,} labels lie off the image.")
+        shapes, kinds = shapes[kept], kinds[kept]
+        if task != "classify":
+            shapes = _solid(shapes)
+        if task == "detect":
+            shapes, kinds = _separated(shapes, kinds)
+        return Labels(shapes, kinds, self._classes)
+
+
+def number_classes(
+    given: Sequence[Label], background: bool = True
+) -> tuple[list[MapClass], list[int]]:
+    """The distinct classes, any background first, and each label's index in them."""
+    labels = {label.key: label for label in reversed(given)}
+    if background:
+        labels.setdefault(BACKGROUND, Label(None, BACKGROUND))
     ids: dict[str, int] = {}
     taken: set[int] = set()
     # Bare numbers have first claim, since the number is all that names them.
     for key, label in sorted(labels.items(), key=lambda item: item[1].name is not None):
-        usurps = label.id == 0 and label.name is not None and key != BACKGROUND
+        usurps = label.id == 0 and label.name and key != BACKGROUND and BACKGROUND in labels
         if label.id is not None and label.id not in taken and not usurps:
             ids[key] = label.id
             taken.add(label.id)
@@ -101,8 +114,8 @@ def _classes(side: Side) -> tuple[list[MapClass], np.ndarray]:
         taken.add(ids[key])
     keys = sorted(labels, key=lambda key: (key != BACKGROUND, ids[key]))
     places = {key: place for place, key in enumerate(keys)}
-    kinds = np.array([*(places[label.key] for label in side.labels), -1])[side.rows]
-    return [MapClass.named(ids[key], " ".join(labels[key].text.split())) for key in keys], kinds
+    classes = [MapClass.named(ids[key], " ".join(labels[key].text.split())) for key in keys]
+    return classes, [places[label.key] for label in given]
 
 
 def _widened(shapes: np.ndarray, width: float, ground: Ground) -> np.ndarray:

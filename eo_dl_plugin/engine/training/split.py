@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
+Place = TypeVar("Place", bound=tuple)
+
 #: With fewer blocks than this, the share for validation cannot be met well.
 _ENOUGH_BLOCKS = 20
-_CELLS = -1
+#: Counts a block's cells, as if they were one more class.
+CELLS = -1
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Split:
 
 
 def split_by_blocks(cells: Mapping[Window, Counter[int]], share: float, seed: int = 0) -> Split:
-    """Give validation about ``share`` of the cells and of each class, but never all of a class.
+    """Give validation about ``share`` of the cells and of each class.
 
     Args:
         cells: Squares of one lattice with no overlap, and how much of each class they hold.
@@ -40,15 +44,20 @@ def split_by_blocks(cells: Mapping[Window, Counter[int]], share: float, seed: in
     for side in (4 * size, 2 * size, size):
         blocks: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
         for cell, amounts in cells.items():
-            blocks[cell.col_off // side, cell.row_off // side].update({**amounts, _CELLS: 1})
+            blocks[cell.col_off // side, cell.row_off // side].update({**amounts, CELLS: 1})
         if len(blocks) >= _ENOUGH_BLOCKS:
             break
+    return Split(side, frozenset(choose_blocks(blocks, share, seed)))
+
+
+def choose_blocks(blocks: Mapping[Place, Counter[int]], share: float, seed: int = 0) -> list[Place]:
+    """Blocks that hold about ``share`` of each class, and never all of one."""
     totals: Counter[int] = Counter()
     for amounts in blocks.values():
         totals.update(amounts)
     taken: Counter[int] = Counter()
 
-    def cost(place: tuple[int, int]) -> float:
+    def cost(place: Place) -> float:
         """How much further from their shares the block would take its classes."""
         amounts = blocks[place]
         if any(taken[kind] + amounts[kind] == totals[kind] for kind in amounts):
@@ -66,4 +75,4 @@ def split_by_blocks(cells: Mapping[Window, Counter[int]], share: float, seed: in
             taken.update(blocks[places[number]])
     if share and not chosen and np.isfinite(cost(best := min(places, key=cost))):
         chosen.append(best)
-    return Split(side, frozenset(chosen))
+    return chosen

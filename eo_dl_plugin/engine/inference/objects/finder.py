@@ -13,6 +13,7 @@ from ...imagery.filling import flat_gaps, resize
 from ...imagery.grid import slices
 from ...imagery.plan import Plan, Tile, WindowRule
 from ...imagery.source import Pixels
+from ...models.card import Card
 from ...models.detections import Detections
 from ...vectors.overlap import suppress
 from ..ensemble import Member, View
@@ -22,6 +23,7 @@ from .fusion import fuse
 from .objects import Objects, box_polygons
 from .seams import SeamMerger
 
+USUAL_CONFIDENCE = 0.25
 _USUAL_OVERLAP = 0.5
 # For a model that has already chosen among its boxes, and for the boxes around masks.
 _LOOSE_OVERLAP = 0.7
@@ -50,14 +52,18 @@ class Finder:
         found = passes[0]
         if len(passes) > 1:
             found = fuse(passes)
-            found = self._distinct(found.take(found.scores >= self._confidence), _USUAL_OVERLAP)
+            found = found.take(found.scores >= self._confidence)
+            found = _distinct(found, self._max_overlap, _USUAL_OVERLAP)
         return found.moved(Affine.translation(tile.cols.start, tile.rows.start))
 
     def _in_view(self, member: Member, view: View, pixels: Pixels) -> Objects:
         data, valid = view.turn.apply(pixels.data), view.turn.apply(pixels.valid)
         (rows, cols), shape = valid.shape, view.shape(*pixels.valid.shape)
         if shape != valid.shape:
-            data = resize(flat_gaps(Pixels(data, valid), (rows, cols), _blank(member, data)), shape)
+            data = resize(
+                flat_gaps(Pixels(data, valid), (rows, cols), padding_color(member.network.card)),
+                shape,
+            )
             valid = resize(valid[None].astype(np.uint8), shape)[0] > 0
         fits = shape[0] <= member.rule.size[0] and shape[1] <= member.rule.size[1]
         seen = Pixels(data, valid)
@@ -67,8 +73,8 @@ class Finder:
         return replace(found, labels=np.argsort(member.order)[found.labels])
 
     def _in_window(self, member: Member, pixels: Pixels) -> Objects:
-        network, size = member.network, member.rule.size
-        outputs = network.run(flat_gaps(pixels, size, _blank(member, pixels.data))[None])
+        network, size = member.network, member.rule.size_for(pixels.valid.shape)
+        outputs = network.run(flat_gaps(pixels, size, padding_color(network.card))[None])
         detections = network.model.decode(outputs, size, self._floor)
         if detections.capped:
             side = max(pixels.valid.shape)
@@ -77,7 +83,7 @@ class Finder:
                 part = (side + shared + 1) // 2
                 return self._in_parts(member, pixels, WindowRule((part, part), shared))
             self.overflowed = True
-        return self._shapes(member, detections, pixels.valid)
+        return distinct_objects(network.card, detections, pixels.valid, self._max_overlap)
 
     def _in_parts(self, member: Member, pixels: Pixels, rule: WindowRule) -> Objects:
         rows, cols = pixels.valid.shape
@@ -90,40 +96,43 @@ class Finder:
                 found.append(merger.add(tile, objects.moved(shift)))
         return Objects.join([*found, merger.finish()])
 
-    def _shapes(self, member: Member, detections: Detections, valid: np.ndarray) -> Objects:
-        """The distinct objects whose centres lie on valid pixels."""
-        rows, cols = valid.shape
-        x, y = np.floor(detections.boxes[:, :2]).astype(int).T
-        inside = np.flatnonzero((x >= 0) & (y >= 0) & (x < cols) & (y < rows))
-        detections = detections.take(inside[valid[y[inside], x[inside]]])
-        boxes, card = detections.boxes.astype(float), member.network.card
-        rotated = boxes[:, 4].any()
-        if not rotated:  # An upright box can be cut to the image and stay a rectangle.
-            low = np.maximum(boxes[:, :2] - boxes[:, 2:4] / 2, 0)
-            high = np.minimum(boxes[:, :2] + boxes[:, 2:4] / 2, (cols, rows))
-            boxes[:, :2], boxes[:, 2:4] = (low + high) / 2, high - low
-        found = Objects(box_polygons(boxes), detections.scores, detections.labels)
-        usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else _USUAL_OVERLAP)
-        if detections.outline is None:
-            found = self._distinct(found, usual)
-            chosen = self._max_overlap is not None or usual != _USUAL_OVERLAP
-            return without_straddlers(found) if rotated and not chosen else found
-        limit = max(_LOOSE_OVERLAP, self._max_overlap or 0)
-        kept = suppress(found.geometry, found.scores, found.labels, limit)
-        outlines = np.array([detections.outline(row) for row in kept], object)
-        past = (shapely.bounds(outlines)[:, 2:] > (cols, rows)).any(1)
-        outlines[past] = shapely.buffer(
-            shapely.intersection(outlines[past], shapely.box(0, 0, cols, rows)), 0
-        )
-        found = Objects(outlines, found.scores[kept], found.labels[kept], outlines=True)
-        return self._distinct(found.take(shapely.area(outlines) > 0), usual)
 
-    def _distinct(self, found: Objects, usual: float) -> Objects:
-        limit = usual if self._max_overlap is None else self._max_overlap
-        return found.take(suppress(found.geometry, found.scores, found.labels, limit))
+def distinct_objects(
+    card: Card, detections: Detections, valid: np.ndarray, max_overlap: float | None = None
+) -> Objects:
+    """The distinct objects whose centres lie on valid pixels."""
+    rows, cols = valid.shape
+    x, y = np.floor(detections.boxes[:, :2]).astype(int).T
+    inside = np.flatnonzero((x >= 0) & (y >= 0) & (x < cols) & (y < rows))
+    detections = detections.take(inside[valid[y[inside], x[inside]]])
+    boxes = detections.boxes.astype(float)
+    rotated = boxes[:, 4].any()
+    if not rotated:  # An upright box can be cut to the image and stay a rectangle.
+        low = np.maximum(boxes[:, :2] - boxes[:, 2:4] / 2, 0)
+        high = np.minimum(boxes[:, :2] + boxes[:, 2:4] / 2, (cols, rows))
+        boxes[:, :2], boxes[:, 2:4] = (low + high) / 2, high - low
+    found = Objects(box_polygons(boxes), detections.scores, detections.labels)
+    usual = card.max_overlap or (_LOOSE_OVERLAP if card.max_objects else _USUAL_OVERLAP)
+    if detections.outline is None:
+        found = _distinct(found, max_overlap, usual)
+        chosen = max_overlap is not None or usual != _USUAL_OVERLAP
+        return without_straddlers(found) if rotated and not chosen else found
+    limit = max(_LOOSE_OVERLAP, max_overlap or 0)
+    kept = suppress(found.geometry, found.scores, found.labels, limit)
+    outlines = np.array([detections.outline(row) for row in kept], object)
+    past = (shapely.bounds(outlines)[:, 2:] > (cols, rows)).any(1)
+    outlines[past] = shapely.buffer(
+        shapely.intersection(outlines[past], shapely.box(0, 0, cols, rows)), 0
+    )
+    found = Objects(outlines, found.scores[kept], found.labels[kept], outlines=True)
+    return _distinct(found.take(shapely.area(outlines) > 0), max_overlap, usual)
 
 
-def _blank(member: Member, data: np.ndarray) -> np.ndarray:
+def _distinct(found: Objects, max_overlap: float | None, usual: float) -> Objects:
+    limit = usual if max_overlap is None else max_overlap
+    return found.take(suppress(found.geometry, found.scores, found.labels, limit))
+
+
+def padding_color(card: Card) -> np.ndarray:
     """The colour that detectors are trained to see as padding."""
-    card = member.network.card
-    return np.broadcast_to(_LETTERBOX_GREY if card.values == "8bit" else card.mean, len(data))
+    return np.broadcast_to(_LETTERBOX_GREY if card.values == "8bit" else card.mean, len(card.bands))

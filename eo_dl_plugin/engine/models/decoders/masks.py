@@ -44,8 +44,10 @@ def window_outlines(masks: np.ndarray, rows: np.ndarray, size: Size, cut: float)
     return outline
 
 
-def box_outlines(boxes: np.ndarray, masks: np.ndarray, rows: np.ndarray, size: Size) -> Outline:
-    """Small maps of probabilities that each cover their box."""
+def mask_outlines(boxes: np.ndarray, masks: np.ndarray, rows: np.ndarray, size: Size) -> Outline:
+    """Maps of probabilities that have the window's size, or are small and cover their box."""
+    if masks.shape[1:] == tuple(size):
+        return window_outlines(masks, rows, size, 0.5)
 
     def outline(row: int) -> Geometry:
         mask, box = masks[rows[row]], _corners(boxes[row])

@@ -6,7 +6,7 @@ from ..detections import Detections
 from ..evidence import Evidence
 from ..onnx_file import constant, upstream
 from .layout import IMAGENET, Fit, Layout, Outputs, Size, above, best_class, centred, from_corners
-from .masks import box_outlines, window_outlines
+from .masks import mask_outlines
 
 _RTMDET = {
     "bands": ("blue", "green", "red"),
@@ -58,13 +58,7 @@ def _decode(outputs: Outputs, size: Size, confidence: float) -> Detections:
     rows = above(dets[:, 4] * (labels >= 0), confidence)
     boxes, outline = from_corners(dets[rows]), None
     if len(outputs) == 3:
-        masks = outputs[2][0]
-        whole = masks.shape[1:] == tuple(size)
-        outline = (
-            window_outlines(masks, rows, size, 0.5)
-            if whole
-            else box_outlines(boxes, masks, rows, size)
-        )
+        outline = mask_outlines(boxes, outputs[2][0], rows, size)
     return Detections(boxes, dets[rows, 4], labels[rows], outline=outline)
 
 

@@ -6,7 +6,7 @@ from ..detections import Detections
 from ..evidence import Evidence
 from ..onnx_file import constant
 from .layout import UNIT, Fit, Layout, Outputs, Size, above, from_corners
-from .masks import window_outlines
+from .masks import mask_outlines
 
 # The layers that score classes and that place boxes, where an export keeps their names.
 _HEADS = (
@@ -59,9 +59,9 @@ def _decode(outputs: Outputs, size: Size, confidence: float) -> Detections:
     found = {(each.ndim, each.dtype.kind == "f"): each for each in outputs}
     boxes, scores, labels = found[2, True], found[1, True], found[1, False]
     rows = above(scores, confidence)
-    masks = found.get((4, True))
-    outline = None if masks is None else window_outlines(masks[:, 0], rows, size, 0.5)
-    return Detections(from_corners(boxes[rows]), scores[rows], labels[rows], outline=outline)
+    boxes, masks = from_corners(boxes[rows]), found.get((4, True))
+    outline = None if masks is None else mask_outlines(boxes, masks[:, 0], rows, size)
+    return Detections(boxes, scores[rows], labels[rows], outline=outline)
 
 
 LAYOUTS = (Layout("torchvision", _fit, _decode),)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ....tools import InputError
+from ...job import Job
 from ..card import card_fields
 from .esri import read_emd
 from .exporters import read_geoai, read_mmdeploy, read_processor, read_transformers
@@ -65,3 +66,9 @@ def _emd_inside(path: Path) -> Any:
     except (OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
     raise InputError(f"{path} holds no .emd description.")
+
+
+def warn_of_sidecars(new_model: Path, job: Job, used: str | None = None) -> None:
+    for sidecar in sidecar_paths(new_model):
+        if not (used and sidecar.samefile(used)):
+            job.warn(f"{sidecar} lies beside the new model, and overrides its card.")

@@ -16,12 +16,12 @@ from ..evidence import patch_picture, run_once
 from ..normalise import UnusableError
 from .networks import Network
 
-_TOLERANCE = 1e-3
+TOLERANCE = 1e-3
 _COMPARED_OBJECTS = 10
 _DETECTOR_OUTPUTS = ("boxes", "labels", "scores", "masks")
 
 
-class _Tensors(nn.Module):
+class Tensors(nn.Module):
     """Gives a detector's first image as a tuple, and any other network's main output."""
 
     def __init__(self, network: nn.Module) -> None:
@@ -37,7 +37,7 @@ class _Tensors(nn.Module):
 
 def export(network: Network, window: tuple[int, int]) -> tuple[onnx.ModelProto, float | None]:
     """The graph, and how far it differs from torch, which is unknown if no object was found."""
-    module, task = _Tensors(network.module).eval(), network.stated.get("task")
+    module, task = Tensors(network.module).eval(), network.stated.get("task")
     trials: list[tuple[dict[int, str], list[tuple[int, ...]]]] = []
     if task is None:
         # A segmenter takes any size, if a trace at one size holds at another.
@@ -49,14 +49,14 @@ def export(network: Network, window: tuple[int, int]) -> tuple[onnx.ModelProto, 
     for axes, shapes in trials:
         pictures = [_picture(network.channels, shape) for shape in shapes]
         try:
-            proto = _trace(module, pictures[0][:1], axes, task)
-            differences = [_difference(module, proto, picture) for picture in pictures]
+            proto = trace(module, pictures[0][:1], axes, task == "detect")
+            differences = [difference(module, proto, picture) for picture in pictures]
         except (RuntimeError, AssertionError, ValueError, UnusableError) as error:
             reason = " ".join(str(error).split())[:200].rstrip(".")
             continue
         if differences == [None]:
             return proto, None
-        if (worst := float(np.max(np.array(differences, float)))) <= _TOLERANCE:
+        if (worst := float(np.max(np.array(differences, float)))) <= TOLERANCE:
             return proto, worst
         reason = f"the export differs from PyTorch by {worst:.2g}"
     raise InputError(f"Cannot convert this network for {window[0]} px windows: {reason}.")
@@ -67,9 +67,13 @@ def _picture(channels: int, shape: tuple[int, ...]) -> np.ndarray:
     return picture.reshape(shape[0], channels, *shape[1:])
 
 
-def _trace(module: nn.Module, picture: np.ndarray, axes: dict[int, str], task: str | None) -> Any:
-    buffer, names, dynamic = io.BytesIO(), ["output"], {"image": axes, "output": axes}
-    if task == "detect":
+def trace(
+    module: nn.Module, picture: np.ndarray, axes: dict[int, str], lists: bool, weights: bool = True
+) -> onnx.ModelProto:
+    """``lists`` is for torchvision's detectors. Without ``weights``, each is an input, by name."""
+    free = {axis: name if axis == 0 else f"output_{name}" for axis, name in axes.items()}
+    buffer, names, dynamic = io.BytesIO(), ["output"], {"image": axes, "output": free}
+    if lists:
         has_masks = any("mask_head" in name for name, _ in module.named_parameters())
         names = list(_DETECTOR_OUTPUTS[: 3 + has_masks])
         dynamic = {name: {0: "objects"} for name in names}
@@ -78,17 +82,20 @@ def _trace(module: nn.Module, picture: np.ndarray, axes: dict[int, str], task: s
         torch.onnx.export(
             module,
             (torch.from_numpy(picture),),
-            buffer,
+            buffer,  # type: ignore[arg-type]
             input_names=["image"],
             output_names=names,
             dynamic_axes=dynamic,
             opset_version=17,
+            export_params=weights,
+            do_constant_folding=weights,
+            keep_initializers_as_inputs=not weights,  # or weights that are equal would be merged
             dynamo=False,
         )
     return onnx.ModelProto.FromString(buffer.getvalue())
 
 
-def _difference(module: nn.Module, proto: onnx.ModelProto, picture: np.ndarray) -> float | None:
+def difference(module: nn.Module, proto: onnx.ModelProto, picture: np.ndarray) -> float | None:
     """As a share of the largest value, or for boxes of the window's size."""
     with torch.no_grad():
         expected = [each.numpy() for each in module(torch.from_numpy(picture))]

@@ -1,0 +1,1 @@
+"""Makes a model int8, without changing its answers."""

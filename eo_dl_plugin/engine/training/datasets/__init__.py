@@ -1,0 +1,1 @@
+"""Reads the layouts in which training datasets come."""

@@ -1,0 +1,1 @@
+"""Scores an exported model on the ground that was set aside."""

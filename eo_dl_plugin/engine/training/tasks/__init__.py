@@ -1,0 +1,1 @@
+"""What each kind of network is asked to give, and how its answers are faulted."""
