@@ -40,7 +40,7 @@ def tool_program(name: str) -> Path:
 
 def engine_program(name: str) -> Path:
     """A program of the engine's environment, with PyTorch and the test and lint tools."""
-    lists = ("engine", "cpu", "dev")
+    lists = ("engine", "cpu", "distributed", "dev")
 
     def make(folder: Path) -> None:
         _uv("venv", "--no-project", "--python", ">=3.11,<3.14", folder)

@@ -14,6 +14,7 @@ from .parameters import (
     Number,
     RasterInput,
     RasterOutput,
+    Text,
     TextList,
     VectorInput,
     VectorOutput,
@@ -118,6 +119,15 @@ class ModelTool(Tool):
             default="auto",
             advanced=True,
             options=("auto", "fp32", "bf16", "fp16"),
+        )
+    )
+    scheduler: str | None = declare(
+        Text(
+            "Dask scheduler",
+            "Spreads the work over a cluster: an address such as tcp://10.0.0.5:8786, or local for "
+            "a worker on each GPU.",
+            optional=True,
+            advanced=True,
         )
     )
 

@@ -111,7 +111,8 @@ def find(model, confidence=0.25):
 
 
 def test_every_layout_has_an_example():
-    assert set(LAYOUTS) == {*OUTPUTS, "yolo_v5_objectness"}
+    # Only a card can name the last two, which have tests of their own.
+    assert set(LAYOUTS) == {*OUTPUTS, "yolo_v5_objectness", "centres"}
 
 
 @pytest.mark.parametrize("layout", OUTPUTS)

@@ -12,7 +12,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from ...tools import Extent, InputError
-from .grid import Grid, apply_affine, parse_crs, window_box
+from .grid import Grid, apply_affine, grown, parse_crs, window_box
 from .ground import reproject
 from .painting import burn
 
@@ -46,9 +46,14 @@ class Area:
 
     def mask(self, window: Window) -> np.ndarray:
         """Which of a window's pixels have their centre inside."""
+        part = self.part(window)
+        return np.ones((window.height, window.width), bool) if part is None else burn(part, window)
+
+    def part(self, window: Window) -> Any:
+        """What lies on and just around a window, or ``None`` if that covers it."""
         if not self.limited or self.shape.covers(window_box(window)):
-            return np.ones((window.height, window.width), bool)
-        return burn(self.shape, window)
+            return None
+        return shapely.clip_by_rect(self.shape, *window_box(grown(window, 2)).bounds)
 
 
 def _read_polygons(source: str) -> tuple[np.ndarray, Any]:

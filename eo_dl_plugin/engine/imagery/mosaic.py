@@ -6,6 +6,7 @@ import math
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -13,6 +14,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from ...tools import InputError, Raster
+from ..cache import file_identity
 from .bands import Band
 from .grid import Grid, overlap, slices, window_box
 from .raster_file import RasterFile
@@ -120,7 +122,17 @@ class Mosaic(Source):
 
     def _fail(self, number: int, error: InputError) -> None:
         self._failed.add(number)
-        self._skip(self._rasters[number].source, error)
+        self.note_fault(self._rasters[number].source, str(error))
+
+    def note_fault(self, path: str, fault: str) -> None:
+        if path not in self.faults:
+            self.faults = {**self.faults, path: fault}
+            self._skip(path, InputError(fault))
+
+    def identity(self) -> object:
+        paths = (Path(each.source + end) for each in self._rasters for end in ("", ".msk", ".ovr"))
+        stamps = [file_identity(path) for path in paths if path.exists()]
+        return self._rasters, self._bounds.tobytes(), self.grid, self.bands, stamps
 
     def _askew(self, grid: Grid) -> bool:
         a, b, _, d, e, _ = grid.transform[:6]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from rasterio.windows import Window
 
 from ...tools import InputError, Raster
 from ...tools.values import RasterLike
+from ..cache import file_identity
 from ..job import Job
 from .bands import Band, describe_bands
 from .gdal import CACHE_BYTES, gdal_reason
@@ -50,6 +52,13 @@ class RasterFile(Source):
     def close(self) -> None:
         self.dataset.close()
         self._file.close()
+
+    def identity(self) -> object:
+        # QGIS rewrites the .aux.xml with its statistics, and all else there is in the bands.
+        paths = [path for path in source_files(self._file) if not path.endswith(".aux.xml")]
+        if not paths or not all(map(os.path.exists, paths)):
+            return None
+        return self._raster, self.grid, self.bands, [file_identity(Path(path)) for path in paths]
 
     def warp(self, crs: CRS | None = None) -> None:
         """From now on, show the raster north-up in ``crs`` or else in its own CRS."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 from rasterio.windows import Window
@@ -31,6 +32,15 @@ class Source(ABC):
     #: The bands that hold data, and so not an alpha band.
     bands: list[Band]
     has_overviews: bool = False
+    #: The parts that could not be read, and why. Their ground is nodata.
+    faults: Mapping[str, str] = MappingProxyType({})
+
+    def note_fault(self, path: str, fault: str) -> None:  # noqa: B027
+        """Take over a fault that an earlier run or another machine met."""
+
+    @abstractmethod
+    def identity(self) -> object:
+        """Something that changes when the pixels do, or ``None`` if that cannot be told."""
 
     @abstractmethod
     def read(

@@ -16,6 +16,7 @@ from ...tools.inference import ModelTool
 from ...tools.values import split_layer
 from ..imagery.folder import Folder
 from ..imagery.raster_file import RasterFile, open_raster
+from ..imagery.source import Source
 from ..job import Job
 from .ensemble import Ensemble
 from .scene import Scene
@@ -35,11 +36,7 @@ class Batch:
 
     def __init__(self, tool: ModelTool, job: Job) -> None:
         self._tool, self._job = tool, job
-        raster = Raster.of(tool.input)
-        # Some raster formats are folders too.
-        is_folder = os.path.isdir(raster.source) and not _is_dataset(Path(raster.source))
-        self._folder = Folder(raster, job) if is_folder else None
-        self._main = self._folder.mosaic if self._folder else open_raster(raster, job)
+        self._main, self._folder = open_input(tool, job)
         self._photos = self._folder.photos if self._folder else []
         self._stems = Counter(Path(photo.source).stem.lower() for photo in self._photos)
         self._writers: dict[str, VectorWriter] = {}
@@ -113,6 +110,16 @@ class Batch:
         for writer, layer in self._photo_layers:
             writer.write(layer.geometry, layer.fields)
         return True
+
+
+def open_input(tool: ModelTool, job: Job) -> tuple[Source | None, Folder | None]:
+    """The raster or mosaic, if there is one, and the folder, if that is what was given."""
+    raster = Raster.of(tool.input)
+    # Some raster formats are folders too.
+    if os.path.isdir(raster.source) and not _is_dataset(Path(raster.source)):
+        folder = Folder(raster, job)
+        return folder.mosaic, folder
+    return open_raster(raster, job), None
 
 
 def _is_dataset(folder: Path) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import count, islice
+from collections.abc import Iterator, Sized
+from itertools import compress, islice, product
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,16 @@ from ...tools import InputError
 from ...tools.inference import Classify
 from .. import tags
 from ..imagery.filling import cut_mirrored, resize
-from ..imagery.grid import overlap, window_box
 from ..job import Job
-from ..runtimes.runtime import core_count
 from ..vectors.fields import class_fields
 from ..vectors.layer import Layer, read_layer, valid_polygons
 from ..vectors.style import Style
 from ..vectors.writer import geometry_type
 from .batch import Batch
+from .blocks import Work, map_blocks
 from .chips import Chip, Cutter
 from .ensemble import Ensemble, View
-from .pipeline import overlapped
+from .records import Arrays
 from .scene import Scene
 
 _BATCH_PIXELS = 1 << 17
@@ -77,71 +76,95 @@ def _label_grid(tool: Classify, scene: Scene) -> Iterator[Layer]:
     region = scene.area.window
     tops = range(region.row_off // rows * rows, region.row_off + region.height, rows)
     lefts = range(region.col_off // cols * cols, region.col_off + region.width, cols)
-    scene.frame.source.prepare(scene.job, rows, region.width * region.height)
-    cells = (
-        overlap(Window(left, top, cols, rows), scene.grid.window) for top in tops for left in lefts
-    )
-    remaining, steps = filter(None, cells), scene.track(count(), len(tops) * len(lefts))
-    while windows := list(islice(remaining, _CELLS_AT_ONCE)):
-        boxes = np.array([window_box(window) for window in windows])
-        wanted = shapely.intersects(scene.area.shape, boxes) & ~shapely.touches(
-            scene.area.shape, boxes
-        )
-        chips = (
-            chip
-            for i, _ in zip(range(len(windows)), steps, strict=False)
-            if wanted[i]
-            for chip in cutter.of_cell(
-                i, Window(windows[i].col_off, windows[i].row_off, cols, rows)
-            )
-        )
-        scores = _score(scene, chips, len(windows))
+    scene.prepare(rows, region.width * region.height)
+    size, cells = _block_size(scene), product(tops, lefts)
+
+    def blocks() -> Iterator[list[Window]]:
+        while corners := list(islice(cells, size)):
+            windows = [Window(left, top, cols, rows) for top, left in corners]
+            boxes, area = _boxes(windows, scene), scene.area.shape
+            wanted = shapely.intersects(area, boxes) & ~shapely.touches(area, boxes)
+            yield list(compress(windows, wanted))
+
+    work = Work(_cut_cells, _score, _streams)
+    results = map_blocks(scene, work, blocks(), math.ceil(len(tops) * len(lefts) / size))
+    while some := list(islice(results, max(_CELLS_AT_ONCE // size, 1))):
+        boxes = _boxes([window for windows, _ in some for window in windows], scene)
+        scores = np.concatenate([arrays["scores"] for _, arrays in some])
         seen = np.isfinite(scores[:, 0])
         fields = _fields(tool, scene, scores[seen])
         yield Layer(scene.grid.to_map(boxes[seen]), fields, scene.grid.crs)
 
 
+def _boxes(windows: list[Window], scene: Scene) -> np.ndarray:
+    """Cut to the image."""
+    left, top, width, height = np.reshape([each.flatten() for each in windows], (-1, 4)).T
+    right, bottom = (
+        np.minimum(left + width, scene.grid.width),
+        np.minimum(top + height, scene.grid.height),
+    )
+    return shapely.box(left, top, right, bottom)
+
+
+def _block_size(scene: Scene) -> int:
+    return max(_BATCH_PIXELS // math.prod(scene.ensemble.card.window), 1)
+
+
+def _streams(cores: int) -> int:
+    return cores
+
+
+def _cut_cells(scene: Scene, windows: list[Window]) -> list[Chip]:
+    cutter = _cutter(scene)
+    return [chip for owner, window in enumerate(windows) for chip in cutter.of_cell(owner, window)]
+
+
+def _cut_features(scene: Scene, shapes: np.ndarray) -> list[Chip]:
+    cutter, bounds, areas = _cutter(scene), shapely.bounds(shapes).tolist(), shapely.area(shapes)
+    each = enumerate(zip(shapes, bounds, areas, strict=True))
+    return [chip for owner, measures in each for chip in cutter.of_feature(owner, *measures)]
+
+
 def _label_features(tool: Classify, scene: Scene, features: Layer) -> Iterator[Layer]:
     """Features off the image, or outside the area, are kept with no class."""
-    cutter, features = _cutter(scene), features.to_crs(scene.grid.crs)
+    features = features.to_crs(scene.grid.crs)
     placed = np.flatnonzero(np.isfinite(shapely.bounds(features.geometry)).all(1))
     shapes = scene.grid.to_pixels(features.geometry[placed])
     solid = shapely.get_dimensions(shapes) == 2
     shapes[solid] = valid_polygons(shapes[solid])
     wanted = shapely.intersects(scene.area.shape, shapes)
     placed, shapes = placed[wanted], shapes[wanted]
-    bounds, areas = shapely.bounds(shapes), shapely.area(shapes)
+    bounds, size = shapely.bounds(shapes), _block_size(scene)
     order = np.lexsort((bounds[:, 0] // _VISIT_BLOCK, bounds[:, 1] // _VISIT_BLOCK))
-    scene.frame.source.prepare(
-        scene.job, _VISIT_BLOCK, min(len(order) * _VISIT_BLOCK**2, math.prod(scene.shape))
+    scene.prepare(_VISIT_BLOCK, min(len(order) * _VISIT_BLOCK**2, math.prod(scene.shape)))
+    groups = [order[first : first + size] for first in range(0, len(order), size)]
+    scores = np.full((len(features), len(scene.ensemble.card.classes)), np.nan, np.float32)
+    work, drawn = Work(_cut_features, _score, _streams), hashlib.sha256()
+    for shape in shapely.to_wkb(shapes):
+        drawn.update(shape)
+    results = map_blocks(
+        scene, work, (shapes[rows] for rows in groups), len(groups), drawn.digest()
     )
-    chips = (
-        chip
-        for i in scene.track(iter(order), len(order))
-        for chip in cutter.of_feature(placed[i], shapes[i], bounds[i].tolist(), areas[i])
-    )
-    scores = _score(scene, chips, len(features))
+    for (_, arrays), rows in zip(results, groups, strict=True):
+        scores[placed[rows]] = arrays["scores"]
     if missed := int(np.isnan(scores[:, 0]).sum()):
         scene.job.log(f"{missed:,} of the features were not observed, and have no class.")
     yield features.with_fields(_fields(tool, scene, scores))
 
 
-def _score(scene: Scene, chips: Iterable[Chip], owners: int) -> np.ndarray:
+def _score(scene: Scene, owners: Sized, chips: list[Chip]) -> Arrays:
     """Each owner's mean probabilities over its chips, or NaN if it has none."""
-    card = scene.ensemble.card
-    streams = scene.start(core_count())
-    size, source = max(_BATCH_PIXELS // math.prod(card.window), 1), iter(chips)
-    batches = iter(lambda: list(islice(source, size)), [])
-    totals, weights = np.zeros((owners, len(card.classes)), np.float32), np.zeros((owners, 1))
-    for batch, values in overlapped(batches, partial(_run_batch, scene), streams):
+    size, shape = _block_size(scene), (len(owners), len(scene.ensemble.card.classes))
+    totals, weights = np.zeros(shape, np.float32), np.zeros((len(owners), 1))
+    for batch in (chips[first : first + size] for first in range(0, len(chips), size)):
         rows, weight = [chip.owner for chip in batch], np.array([[chip.weight] for chip in batch])
-        np.add.at(totals, rows, values * weight)
+        np.add.at(totals, rows, _run_batch(scene, batch) * weight)
         np.add.at(weights, rows, weight)
     totals /= np.where(weights > 0, weights, np.nan)
-    return totals
+    return {"scores": totals}
 
 
-def _run_batch(scene: Scene, chips: list[Chip]) -> tuple[list[Chip], np.ndarray]:
+def _run_batch(scene: Scene, chips: list[Chip]) -> np.ndarray:
     members = scene.ensemble.members
     pictures = [
         np.stack([chip.picture(number, member.rule.size) for chip in chips])
@@ -152,7 +175,7 @@ def _run_batch(scene: Scene, chips: list[Chip]) -> tuple[list[Chip], np.ndarray]
         member = members[view.member]
         batch = _viewed(pictures[view.member], view)
         passes.append(member.network.run(batch)[0][:, member.order])
-    return chips, np.mean(passes, axis=0)
+    return np.mean(passes, axis=0)
 
 
 def _viewed(batch: np.ndarray, view: View) -> np.ndarray:

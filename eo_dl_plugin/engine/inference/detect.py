@@ -13,6 +13,8 @@ from ...tools import InputError
 from ...tools.inference import Detect
 from ..classes import name_key
 from ..imagery.observed import Observed
+from ..imagery.plan import Tile
+from ..imagery.source import Pixels
 from ..job import Job
 from ..models.card import Card
 from ..network.traits import SPARSE_FLOOR
@@ -27,6 +29,7 @@ from .objects.aggregation import Aggregator
 from .objects.finder import USUAL_CONFIDENCE, Finder, lowest_score
 from .objects.objects import Objects, squared
 from .objects.seams import SeamMerger
+from .records import Arrays
 from .scene import Scene
 
 # Objects are measured and written this many at a time.
@@ -52,7 +55,6 @@ def _head(tool: Detect, card: Card, plain: bool) -> str:
 
 def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -> None:
     card = scene.ensemble.card
-    finder = Finder(scene, _confidence(tool, card), tool.max_overlap)
     merger: SeamMerger | Aggregator = SeamMerger()
     outlines = tool.merge == "aggregate"
     if outlines:
@@ -67,7 +69,10 @@ def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -
     observed, final, waiting = Observed(scene.grid), [], 0
     # An object in the area may be seen best, or in part, by a window beside it.
     margin = max(scene.ensemble.members[0].rule.size) // 4
-    for tile, valid, found in scene.map_tiles(finder.find, margin):
+    overflowed = False
+    for tile, valid, arrays in scene.map_tiles(partial(_detect_tile, tool), margin):
+        overflowed |= bool(arrays.pop("overflowed"))
+        found = Objects.from_arrays(arrays)
         outlines |= found.outlines
         observed.add(tile.core, valid)
         final.append(merger.add(tile, found.take(np.isin(found.labels, wanted))))
@@ -78,10 +83,15 @@ def _detect_scene(tool: Detect, batch: Batch, wanted: list[int], scene: Scene) -
     writer = write([*final, merger.finish()])
     if not scene.photo:
         writer.metadata.update(observed.tag(scene.area.shape))
-    if finder.overflowed:
+    if overflowed:
         scene.job.warn(
             "The model reached its cap on objects even on tiny windows. Raise CONFIDENCE."
         )
+
+
+def _detect_tile(tool: Detect, scene: Scene, tile: Tile, readings: list[Pixels]) -> Arrays:
+    finder = Finder(scene, _confidence(tool, scene.ensemble.card), tool.max_overlap)
+    return finder.find(tile, readings).to_arrays() | {"overflowed": np.array(finder.overflowed)}
 
 
 def _to_layer(tool: Detect, scene: Scene, found: Objects) -> Layer:

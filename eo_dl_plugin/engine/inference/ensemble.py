@@ -63,6 +63,8 @@ class Ensemble:
         #: Whether there is nothing to average.
         self.plain = len(models) == 1 and tool.augment == "none"
         self.head = head(self.card, self.plain)
+        #: Whether the log has said how the models see a scene.
+        self.described = False
         self.members = []
         for model in models:
             network = Network(model, self.head, job)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
@@ -21,15 +22,20 @@ from ..imagery.frame import Frame
 from ..imagery.grid import overlap, slices
 from ..imagery.image import Image
 from ..imagery.mosaic import Mosaic
+from ..imagery.painting import burn
 from ..imagery.plan import Plan, Tile
 from ..imagery.source import Pixels, Source
 from ..job import Job
 from ..models.card import Card
 from ..runtimes.runtime import core_count
+from .blocks import Work, map_blocks
 from .ensemble import Ensemble
-from .pipeline import overlapped
+from .records import Arrays
 
 T = TypeVar("T")
+TileWork = Callable[["Scene", Tile, list[Pixels]], Arrays]
+#: A tile, and the part of the area on its core, which is None where that is all of it.
+_Block = tuple[Tile, Any]
 
 _CROP = 256
 
@@ -52,15 +58,15 @@ class Scene:
         self.views = ensemble.views(tool, self.frame.ground.known)
         self.images = [Image(self.frame, m.network.card, tool.bands) for m in ensemble.members]
         #: Whether to describe the run in the log, which a folder's later images do not.
-        self.first = not ensemble.members[0].network.started
+        self.first, ensemble.described = not ensemble.described, True
         if self.first:
             job.log(self.frame.describe())
             for image in self.images:
                 image.report(job)
 
     def map_tiles(
-        self, work: Callable[[Tile, list[Pixels]], T], margin: int = 0
-    ) -> Iterator[tuple[Tile, np.ndarray, T]]:
+        self, work: TileWork, margin: int = 0
+    ) -> Iterator[tuple[Tile, np.ndarray, Arrays]]:
         """Call ``work`` on each tile that has pixels, with each model's reading of its window.
 
         Yields, in the plan's order, the tile, which of its core's pixels are wanted and valid, and
@@ -69,39 +75,32 @@ class Scene:
         plan = self._plan(margin)
         first = next(iter(plan)).window
         self._describe_windows(len(plan), first)
-        pixels = len(plan) * first.width * first.height
         shrink = self.frame.source.grid.height / self.frame.native.height
-        self.frame.source.prepare(self.job, round(first.height * shrink), pixels * shrink**2)
-        dense = self.ensemble.card.task != "detect"
-        # A dense network's window takes much memory, and spreads well over several cores.
-        streams = self.start(min(len(plan), max(core_count() // 4, 1) if dense else 4))
+        self.prepare(
+            round(first.height * shrink), len(plan) * first.width * first.height * shrink**2
+        )
+        streams = _object_streams if self.ensemble.card.task == "detect" else _dense_streams
+        each = Work(_read_tile, partial(_run_tile, work, bool(margin)), streams)
+        blocks = ((tile, self.area.part(tile.core)) for tile in plan)
         wanted = observed = 0
-
-        def read(tile: Tile) -> tuple[Tile, np.ndarray, list[Pixels]]:
-            nonlocal wanted, observed
-            window = tile.inside(self.shape)
-            readings = [image.read(window) for image in self.images]
-            inside = self.area.mask(tile.core)
-            valid = inside & readings[0].valid[slices(tile.core, window)]
-            wanted += int(np.count_nonzero(inside))
-            observed += int(np.count_nonzero(valid))
-            return tile, valid, readings
-
-        def run(item: tuple[Tile, np.ndarray, list[Pixels]]) -> tuple[Tile, np.ndarray, T] | None:
-            tile, valid, readings = item
-            needed = readings[0].valid if margin else valid
-            return (tile, valid, work(tile, readings)) if needed.any() else None
-
-        results = overlapped(map(read, plan), run, streams)
-        yield from filter(None, self.track(results, len(plan)))
+        for (tile, _), arrays in map_blocks(self, each, blocks, len(plan)):
+            core, counts = tile.core, arrays.pop("counts").tolist()
+            wanted, observed = wanted + counts[0], observed + counts[1]
+            if arrays:
+                valid = np.unpackbits(arrays.pop("valid"), count=core.width * core.height)
+                yield tile, valid.view(bool).reshape(core.height, core.width), arrays
         self._report_gaps(observed, wanted)
+
+    def prepare(self, rows: int, pixels: float) -> None:
+        if not self.tool.scheduler:  # A cluster's workers read the source as it is.
+            self.frame.source.prepare(self.job, rows, pixels)
 
     def track(self, items: Iterator[T], total: int) -> Iterator[T]:
         return items if self.photo else self.job.track("Running the model", items, total)
 
-    def start(self, streams: int) -> int:
-        """Start the networks if need be. Returns how many windows to work on side by side."""
-        streams = max(min(streams, core_count()), 1)
+    def start(self, suited: Callable[[int], int], most: int) -> int:
+        """Start the networks if need be. Returns how many blocks to work on side by side."""
+        streams = max(min(suited(core_count()), most, core_count()), 1)
         for number, member in enumerate(self.ensemble.members):
             if not member.network.started:
                 member.network.start(
@@ -117,7 +116,7 @@ class Scene:
         settings = {
             name.upper(): getattr(self.tool, name)
             for name, parameter in self.tool.parameters().items()
-            if not isinstance(parameter, (Input, Output)) and name != "extent"
+            if not isinstance(parameter, (Input, Output)) and name not in ("extent", "scheduler")
         }
         networks = [member.network for member in self.ensemble.members]
         made_by = tags.made_by(self.tool.id(), self.tool.input) | {
@@ -184,6 +183,31 @@ class Scene:
             crops.append(cut_mirrored(data, inside, window)[None].copy())
         crops.sort(key=lambda data: -data[..., ::4, ::4].std(axis=(2, 3)).sum())
         return crops[: max(min(4, 2**21 // (rows * cols)), 1)]
+
+
+def _dense_streams(cores: int) -> int:
+    """A dense network's window takes much memory, and spreads well over several cores."""
+    return cores // 4
+
+
+def _object_streams(cores: int) -> int:
+    return 4
+
+
+def _read_tile(scene: Scene, block: _Block) -> tuple[np.ndarray, list[Pixels]]:
+    tile, part = block
+    core = tile.core
+    inside = np.ones((core.height, core.width), bool) if part is None else burn(part, core)
+    return inside, [image.read(tile.inside(scene.shape)) for image in scene.images]
+
+
+def _run_tile(work: TileWork, nearby: bool, scene: Scene, block: _Block, reading: Any) -> Arrays:
+    tile, (inside, readings) = block[0], reading
+    valid = inside & readings[0].valid[slices(tile.core, tile.inside(scene.shape))]
+    arrays = {"counts": np.array([np.count_nonzero(inside), np.count_nonzero(valid)])}
+    if (readings[0].valid if nearby else valid).any():
+        arrays |= work(scene, tile, readings) | {"valid": np.packbits(valid)}
+    return arrays
 
 
 def _refuse_coarse(source: Source, card: Card) -> None:

@@ -52,7 +52,7 @@ def _segment_scene(tool: Segment, batch: Batch, scene: Scene) -> None:
             for name, path in paths.items()
             if path
         }
-        for tile, valid, layers in scene.map_tiles(partial(_segment_tile, tool, scene)):
+        for tile, valid, layers in scene.map_tiles(partial(_segment_tile, tool, tuple(writers))):
             for name, writer in writers.items():
                 canvas.write(writer, tile, layers[name], valid)
     if tool.output_polygons:
@@ -60,7 +60,7 @@ def _segment_scene(tool: Segment, batch: Batch, scene: Scene) -> None:
 
 
 def _segment_tile(
-    tool: Segment, scene: Scene, tile: Tile, readings: list[Pixels]
+    tool: Segment, wanted: tuple[str, ...], scene: Scene, tile: Tile, readings: list[Pixels]
 ) -> dict[str, np.ndarray]:
     card, outputs = scene.ensemble.card, predict_window(scene, tile, readings)
     layers = {}
@@ -75,7 +75,7 @@ def _segment_tile(
     ids = np.array([item.id for item in card.classes])
     layers["output"] = ids.astype(np.min_scalar_type(-ids.max() - 1))[_smooth(best, card)]
     layers["output_confidence"] = confidence
-    return {name: core_of(values, tile) for name, values in layers.items()}
+    return {name: core_of(layers[name], tile) for name in wanted}
 
 
 def _apply_threshold(

@@ -59,6 +59,10 @@ class Network:
     def started(self) -> bool:
         return self._session is not None
 
+    def identity(self) -> tuple[object, ...]:
+        """All that its answers depend on."""
+        return self._cache.name, self.started and (str(self.option), self.option.runtime.version())
+
     def start(
         self, device: str, precision: str, streams: int, samples: Callable[[], list[np.ndarray]]
     ) -> None:

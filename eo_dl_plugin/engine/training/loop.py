@@ -103,7 +103,8 @@ class Loop:
                 if progress < 1:
                     self._save()
                 cost, losses = time.monotonic() - start - history.seconds, []
-                gap = min(2 * history.seconds, budget / _CHECKS, _MOST_SECONDS_UNSAVED)
+                whole = history.seconds / progress
+                gap = min(2 * history.seconds, whole / _CHECKS, _MOST_SECONDS_UNSAVED)
                 due = history.seconds + max(gap, _CHECK_SPACING * cost)
             self._job.progress("Training", min(progress, 1))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +32,16 @@ class Objects:
             np.concatenate([np.empty(0, int), *(part.labels for part in parts)]),
             any(part.outlines for part in parts),
         )
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> Objects:
+        shapes = shapely.get_parts(shapely.from_wkb(arrays["wkb"].tobytes()))
+        return Objects(shapes, arrays["scores"], arrays["labels"], bool(arrays["outlines"]))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        wkb = shapely.geometrycollections(self.geometry) or shapely.GeometryCollection()
+        arrays = {"scores": self.scores, "labels": self.labels, "outlines": np.array(self.outlines)}
+        return arrays | {"wkb": np.frombuffer(wkb.wkb, np.uint8)}
 
     def __len__(self) -> int:
         return len(self.scores)
