@@ -56,11 +56,11 @@ def against_yolo(options: argparse.Namespace) -> None:
 
 def rate(options: argparse.Namespace) -> None:
     """Samples a second, in turns with a plain loop on the same network, data and batches."""
-    dataset, steps = options.data / BUILDINGS[0] / "train", 40
-    ours = eo_dl("trainsegmenter", "--dataset", dataset, "--steps", steps, "--zoom", 0.5, "--json")
-    ours += ["--output", str(options.work / "rate.onnx")]
+    dataset, steps = options.data / BUILDINGS[0] / "train", 33
+    ours = eo_dl("trainsegmenter", "--dataset", dataset, "--steps", steps, "--json")
+    ours += ["--validation", "0", "--output", str(options.work / "rate.onnx")]
     plain = [sys.executable, str(ROOT / "benchmarks/peers/plain_loop.py"), str(dataset)]
-    for _ in range(2):
+    for _ in range(3):
         for name, command in (("ours", ours), ("plain", plain)):
             said = subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
             rates = {k: round(v, 1) for k, v in json.loads(said).items() if "RATE" in k}

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from eo_dl_plugin.engine.training.networks.backbones import Backbone
 from eo_dl_plugin.engine.training.networks.light import LightSegmenter
 
-BATCH, SIDE, STEPS = 16, 320, 20
+BATCH, SIDE, STEPS = 11, 192, 20
 
 
 class Crops(torch.utils.data.Dataset):
@@ -33,8 +33,8 @@ class Crops(torch.utils.data.Dataset):
         x, y = (np.random.randint(side - SIDE) for side in pair[0].size)
         turn = Image.Transpose(np.random.randint(7))
         picture, mask = (each.crop((x, y, x + SIDE, y + SIDE)).transpose(turn) for each in pair)
-        pixels = torch.from_numpy(np.array(picture.reduce(2))).permute(2, 0, 1) / 255
-        return pixels, torch.from_numpy(np.array(mask)[2::4, 2::4]).long()
+        pixels = torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
+        return pixels, torch.from_numpy(np.array(mask)[::2, ::2]).long()
 
 
 network = LightSegmenter(Backbone("resnet18_cut", 3, True), 2).train()

@@ -7,10 +7,17 @@ import numpy as np
 import onnx
 import pytest
 from imagery_fixtures import read_band
-from training_fixtures import BRIEF, TRAINERS, Yard
+from training_fixtures import BRIEF, TRAINERS, Yard, material
 
 from eo_dl_plugin.engine.int8.layers import stored_weights
 from eo_dl_plugin.engine.models.model import open_model
+from eo_dl_plugin.engine.training.learner import Learner
+from eo_dl_plugin.engine.training.material.sampling import STRENGTHS, Sampler
+from eo_dl_plugin.engine.training.networks.backbones import Backbone
+from eo_dl_plugin.engine.training.networks.design import Design
+from eo_dl_plugin.engine.training.tasks.centres import Centres
+from eo_dl_plugin.engine.training.tasks.segmentation import Segmentation
+from eo_dl_plugin.engine.training.tasks.upright import UprightBoxes
 from eo_dl_plugin.engine.vectors.layer import read_layer
 from eo_dl_plugin.tools import Classify, Detect, InputError, InspectModel, Segment
 
@@ -98,3 +105,38 @@ def test_a_known_class_keeps_its_weights_beside_a_new_one(yard, tmp_path, archit
 def test_a_backbone_that_does_not_suit_is_refused(yard, tmp_path, backbone, message):
     with pytest.raises(InputError, match=message):
         TRAINERS["segment"](**yard.layers, backbone=backbone, output=tmp_path / "a.onnx").run()
+
+
+@pytest.mark.parametrize(
+    ("task", "name"), [(t, n) for t in ("segment", "detect") for n in options(t)]
+)
+def test_it_takes_a_step_in_mixed_precision(yard, monkeypatch, task, name):
+    side = 128 if name == "pan" else 64  # Small, since many CPUs only emulate bf16.
+    monkeypatch.setattr("eo_dl_plugin.engine.training.networks.upright.SIZE", side)
+    design = Design(
+        name, Backbone("mit_b0" if name == "segformer" else "resnet10t", 3, False), 1, side
+    )
+    network, tool = (
+        design.build(3),
+        TRAINERS[task](**yard.layers, precision="bf16", output="a.onnx"),
+    )
+    stride = getattr(network, "stride", 1)
+    teaching = (
+        UprightBoxes(name == "mask-rcnn") if design.from_torchvision else Centres(3, stride, ())
+    )
+    if task == "segment":
+        teaching = Segmentation("focal-dice", np.ones(3))
+    if hasattr(network, "roi_heads"):
+        network.roi_heads.fg_bg_sampler.batch_size_per_image = 4
+    learner = Learner(network, teaching, tool, "cpu", known=False, usual_bands=True)
+    with material(task, **yard.layers, validation=0) as found:
+        sampler, random = (
+            Sampler(found, STRENGTHS["none"], side, 1, stride),
+            np.random.default_rng(0),
+        )
+        batch = learner.prepare([sampler.draw(random) for _ in range(2)])
+    before = learner.weights()
+    assert learner.step(batch, 0.1) > 0
+    after = learner.weights()
+    assert all(values.isfinite().all() for values in after.values())
+    assert any(not after[key].equal(before[key]) for key in before if key.endswith("weight"))

@@ -173,6 +173,16 @@ def test_points_and_upright_boxes_say_nothing_of_the_angle(tmp_path):
         assert [found.card.classes[kind].name for kind in upright] == ["pool", "shed"]
 
 
+def test_a_cut_object_is_taught_as_its_visible_part():
+    boxes = np.array(
+        [[0, 20, 30, 10, 0], [20, 50, 40, 8, np.pi / 2], [-14, 40, 30, 10, 0], [-90, 0, 9, 9, 1]]
+    )
+    cut = Things.of(box_polygons(boxes), [0] * 4).cut_to(60)
+    assert cut.vague.tolist() == [False, False, True]
+    expected = shapely.box([0, 16], [15, 30], [15, 24], [25, 60])
+    assert iou(box_polygons(cut.boxes[:2]), expected).min() > 0.999
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.floats(0, 360), st.floats(0, 7), st.floats(0.2, 5), st.booleans())
 def test_a_moved_box_is_the_box_of_the_moved_shape(turn, angle, scale, mirror):

@@ -33,17 +33,20 @@ _CHECKS = 10
 #: Training goes on at least this many times as long as the last check took.
 _CHECK_SPACING = 30
 _MOST_SECONDS_UNSAVED = 600
-# Scores on a little ground are noisy, so an earlier model must be clearly better than a later one.
-_NOISE = 0.01
 _MOST_BAD_STEPS = 20
+_TIMED_STEPS = 30
 
 
 @dataclass
 class History:
-    """``checks`` are rows of seconds, mean loss and score. ``seconds`` is the budget spent."""
+    """Attributes:
+    seconds: How much of the budget is spent.
+    rates: Samples a second in each of the latest steps.
+    checks: Rows of seconds, mean loss and score.
+    """
 
     seconds: float = 0
-    learning_seconds: float = 0
+    rates: list[float] = field(default_factory=list)
     steps: int = 0
     samples: int = 0
     checks: list[tuple[float, float, float]] = field(default_factory=list)
@@ -95,7 +98,10 @@ class Loop:
                     "Training diverged. Lower LEARNING_RATE, or set PRECISION to fp32."
                 )
             history.steps, history.samples = history.steps + 1, history.samples + len(batch[0])
-            history.learning_seconds += time.monotonic() - before
+            history.rates = [
+                *history.rates[1 - _TIMED_STEPS :],
+                len(batch[0]) / (time.monotonic() - before),
+            ]
             history.seconds = time.monotonic() - start
             progress = self._progress(budget)
             if progress >= 1 or (history.seconds >= due and progress < 0.95):
@@ -144,7 +150,8 @@ class Loop:
         history.checks.append((history.seconds, loss, value))
         said = "" if scores is None else f", {scores.name} {value:.3f}"
         self._job.log(f"After {history.seconds / 60:.1f} min: loss {loss:.3f}{said}.")
-        if not value < highest - _NOISE:
+        # An earlier model has learnt from less, so it must be better by more than chance.
+        if scores is None or value >= highest - scores.noise:
             self.best, history.best = weights, len(history.checks) - 1
             history.threshold = scores.threshold if scores else None
             self._keep(weights, history.threshold)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 from ...tools import InputError
@@ -50,7 +51,7 @@ def train(tool: Trainer, job: Job) -> dict[str, Any]:
         "BASE_SCORE": outcome.before and outcome.before.value,
         "CLASSES": [item.name for item in outcome.classes],
         "SAMPLES": history.samples,
-        "RATE": history.samples / history.learning_seconds,
+        "RATE": harmonic_mean(history.rates),
     }
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 #: Where the polynomials are evaluated. These keep the rounding error lowest.
-_POINTS = (0, 1, -1, 2, -0.5, 0.5)
+_POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
 # Beyond these, the transforms cost more than they save.
 _LEAST_CHANNELS = 64
 _LEAST_PIXELS_A_CHANNEL = 3
@@ -25,6 +25,11 @@ def speed_up(network: nn.Module) -> None:
         if type(layer) is nn.Conv2d and min(layer.weight.shape[:2]) >= _LEAST_CHANNELS:
             form = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
             if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
+                if (
+                    layer.training
+                ):  # Stored as ``convolve`` reads it, which saves two copies a step.
+                    stored = layer.weight.data.permute(2, 3, 1, 0).contiguous()
+                    layer.weight.data = stored.permute(3, 2, 0, 1)
                 layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
 
 
@@ -60,7 +65,7 @@ def _times(matrix: torch.Tensor, stack: torch.Tensor) -> torch.Tensor:
 @cache
 def _transforms(side: int) -> tuple[int, torch.Tensor, torch.Tensor, torch.Tensor]:
     """For a whole row at once: from pixels to every tile's points, and from those back."""
-    step = min((4, 5), key=lambda step: -(-side // step) * (step + 2))
+    step = min((4, 5, 6) if side > 16 else (4, 5), key=lambda step: -(-side // step) * (step + 2))
     points, tiles = step + 2, -(-side // step)
 
     def powers(count: int) -> np.ndarray:

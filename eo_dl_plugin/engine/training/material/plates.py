@@ -103,7 +103,7 @@ class Plates:
         kinds = self._read(plate.ground, window)
         if self.kinds is None or plate.things:
             return kinds
-        return np.append(self.kinds.clip(UNKNOWN), [NODATA, UNKNOWN]).astype(np.int16)[kinds]
+        return np.append(self.kinds.clip(UNKNOWN), [NODATA, UNKNOWN]).astype(np.int16).take(kinds)
 
     def things(self, plate: Plate) -> Things:
         assert plate.things is not None  # nosec B101

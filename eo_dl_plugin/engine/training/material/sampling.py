@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from affine import Affine
 from rasterio.windows import Window
 
 from ...imagery.bands import RGB
-from ...imagery.grid import overlap
+from ...imagery.grid import apply_affine, overlap
 from ...imagery.painting import paint
 from ...inference.objects.finder import padding_color
 from ...models.card import Card
@@ -19,8 +19,8 @@ from .material import Material
 from .plates import NODATA, UNKNOWN
 from .things import Things
 
-#: The share of a detector's samples that are drawn anywhere, and not beside an object.
-_ANYWHERE = 0.25
+#: Rare classes come up more often than they occur. A sample of objects holds several anyway.
+_BALANCING_POWERS = {"detect": 0.7, "segment": 0.5, "classify": 0.5}
 #: An object is known by its shape, and a scene as much by its colour and its grain.
 _LEEWAYS = {"detect": 2, "segment": 1, "classify": 0.5}
 
@@ -39,7 +39,7 @@ class Strength:
 STRENGTHS = {
     "none": Strength(False, 1, 0),
     "normal": Strength(True, 1.25, 0.25),
-    "strong": Strength(True, 1.35, 0.4, 0.15),
+    "strong": Strength(True, 1.3, 0.4, 0.15),
 }
 
 
@@ -87,12 +87,12 @@ class Sampler:
         table = material.cells.amounts[self._cells].tocsc()
         self._holders = np.split(table.indices, table.indptr[1:-1])
         self._totals = [np.cumsum(each) for each in np.split(table.data, table.indptr[1:-1])]
-        # Rare classes come up more often than they occur, though less than common ones.
-        self._odds = np.cumsum(np.sqrt(table.sum(0)))
+        self._odds = np.cumsum(table.sum(0) ** _BALANCING_POWERS[card.task])
         self._areas = np.cumsum(material.cells.labelled[self._cells, 2:].prod(1, float))
-        untagged = (np.diff(table.tocsr().indptr) == 0).mean()
         self._leeway = _LEEWAYS[card.task]
-        self._anywhere = _ANYWHERE if card.task == "detect" else untagged
+        # The share of samples that are drawn anywhere, and not for a class.
+        empty = (np.diff(table.tocsr().indptr) == 0).mean()
+        self._anywhere = 0.05 + 0.25 * empty**2 if card.task == "detect" else empty
 
     def draw(self, random: np.random.Generator) -> Sample:
         kind = None if random.random() < self._anywhere else _pick(self._odds, random)
@@ -135,7 +135,9 @@ class Sampler:
         self, anchor: np.ndarray, shape: tuple[int, int], free: bool, random: np.random.Generator
     ) -> Affine:
         """From a sample's pixels to the plate's. It stays on the plate as far as it can."""
-        scale = self._strength.scale ** (self._leeway * random.uniform(-1, 1)) / self._zoom
+        # Objects bear more enlarging than shrinking, which would lose the small ones.
+        power = random.uniform(-1.5 if self._material.card.task == "detect" else -1, 1)
+        scale = self._strength.scale ** (self._leeway * power) / self._zoom
         turn, half = self._turn(random, 0.6 * free), self._size / 2
         reach = half * scale * (abs(turn.a) + abs(turn.b))
         ends = np.sort([(reach, reach), np.array(shape[::-1]) - reach], axis=0)
@@ -174,11 +176,13 @@ class Sampler:
         if hidden.any():
             pixels[hidden], ground[hidden] = blank, NODATA
         shift = Affine.translation(-window.col_off, -window.row_off)
-        if things is not None:
-            things = _teachable(things.moved(shift), ground).moved(~(shift @ place))
         coarse = shift @ place @ Affine.scale(self._stride)
         mirrored = things is None  # A mirror would copy objects, but not their labels.
         kinds = _warp(ground, coarse, self._size // self._stride, None if mirrored else [NODATA])
+        if things is not None:
+            elsewhere = things.moved(shift).centred_on(ground < 0)
+            things = replace(things, vague=things.vague | elsewhere).moved(~place)
+            things = _teachable(things.cut_to(self._size), kinds, self._stride)
         pixels = self._warp(pixels, shift @ place, None if mirrored else blank)
         return Sample(self._recolor(pixels, random), kinds, things, [])
 
@@ -216,16 +220,12 @@ class Sampler:
         return rows.reshape(pixels.shape)
 
 
-def _teachable(things: Things, ground: np.ndarray) -> Things:
-    """The objects centred on labelled ground. The ground under any other becomes unknown."""
-    sure = things.centred_on(ground >= 0) & ~things.vague
-    reach = things.boxes[:, 2:4].max(1, initial=0, keepdims=True) / 2
-    low, high = things.boxes[:, :2] + reach, things.boxes[:, :2] - reach
-    near = (low > 0).all(1) & (high < ground.shape[::-1]).all(1)
-    if (doubtful := near & ~sure).any():
-        window = Window(0, 0, *ground.shape[::-1])
-        ground[paint(things.shapes[doubtful], np.zeros(doubtful.sum()), window) == 0] = UNKNOWN
-    return things.take(sure)
+def _teachable(things: Things, ground: np.ndarray, stride: int) -> Things:
+    """The objects that are sure. The ground under any other becomes unknown."""
+    if things.vague.any():
+        shapes = apply_affine(Affine.scale(1 / stride), things.shapes[things.vague])
+        ground[paint(shapes, np.zeros(len(shapes)), Window(0, 0, *ground.shape)) == 0] = UNKNOWN
+    return things.take(~things.vague)
 
 
 def _warp(values: np.ndarray, place: Affine, side: int, fill: list | None) -> np.ndarray:

@@ -14,6 +14,8 @@ from ...imagery.grid import apply_affine
 # A rectangle drawn upright in another CRS is turned by up to this much.
 _GRID_CONVERGENCE = np.radians(3.5)
 _ROUNDING = np.radians(0.3)
+#: With less of it than this in view, an object cannot be told from clutter.
+_LEAST_SHOWN = 0.15
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,21 @@ class Things:
         sides = self.boxes[:, 2:4] * abs(transform.determinant) ** 0.5
         boxes = np.column_stack([centres, sides, np.arctan2(y, x)])
         return replace(self, shapes=apply_affine(transform, self.shapes), boxes=boxes)
+
+    def cut_to(self, side: int) -> Things:
+        """What a square at the origin shows of each. A cut box keeps its angle."""
+        bounds = shapely.bounds(self.shapes)
+        near = self.take((bounds[:, 2:] > 0).all(1) & (bounds[:, :2] < side).all(1))
+        shapes = shapely.clip_by_rect(near.shapes, 0, 0, side, side)
+        shares = shapely.area(shapes) / shapely.area(near.shapes)
+        boxes = near.boxes.copy()
+        for row in np.flatnonzero((shares > 0) & (shares < 0.98)):
+            cos, sin = np.cos(boxes[row, 4]), np.sin(boxes[row, 4])
+            axes = np.array([[cos, sin], [-sin, cos]])
+            points = shapely.get_coordinates(shapes[row]) @ axes.T
+            boxes[row, :4] = *(points.min(0) + points.max(0)) / 2 @ axes, *np.ptp(points, axis=0)
+        cut = replace(near, shapes=shapes, boxes=boxes, vague=near.vague | (shares < _LEAST_SHOWN))
+        return cut.take(shares > 0)
 
     def centred_on(self, mask: np.ndarray) -> np.ndarray:
         cols, rows = np.floor(self.boxes[:, :2]).astype(int).T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from dataclasses import dataclass, replace
 
 from torch import nn
@@ -20,11 +21,11 @@ _BUILDERS = {**SEGMENTERS, **UPRIGHT_DETECTORS, "rotated": CentreDetector, "clas
 _OUR_OWN = ("light", "rotated", "classifier")
 _BACKBONES = {"fast": "resnet18", "balanced": "resnet34", "accurate": "resnet50"}
 _TRANSFORMERS = {"fast": "mit_b0", "balanced": "mit_b1", "accurate": "mit_b2"}
-#: The network's pixels that must remain across the finer regions, or objects.
-_LEAST_ACROSS = {"segment": 18, "detect": 10}
-_SMALL_SAMPLE, _LARGE_SAMPLE = 160, 256
-#: ONNX pools only into equal parts, and PSPNet cuts an eighth of this into 2, 3 and 6.
-_PYRAMID_SAMPLE = 288
+#: The sizes of the finer things, in pixels, from which the zoom is 1, a half and a quarter.
+_ZOOM_STEPS = {"segment": (12, 100, 350), "detect": (7, 20, 70)}
+#: ONNX pools only into equal parts, and PSPNet cuts an eighth of its side into 2, 3 and 6.
+_SAMPLES = {"light": 192, "rotated": 160, "pspnet": 288}
+_LARGE_SAMPLE = 256
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,13 @@ def choose_design(tool: Trainer, card: Card, sizes: Sizes) -> Design:
         size = working_side(backbone, round(card.window[0] * (zoom or 1)))
         return Design(architecture, backbone, size / card.window[0], size)
     if architecture in UPRIGHT_DETECTORS:  # They shrink without averaging, and want larger objects.
-        return Design(architecture, backbone, zoom or max(_zoom(sizes.fine / 20), 0.5), SIZE)
-    zoom = zoom or _zoom(sizes.fine / _LEAST_ACROSS[card.task] / (1 + (tool.preset == "accurate")))
-    if architecture == "pspnet":
-        return Design(architecture, backbone, zoom, _PYRAMID_SAMPLE)
-    small = architecture in _OUR_OWN and (card.task == "segment" or sizes.long * zoom < 120)
-    return Design(architecture, backbone, zoom, _SMALL_SAMPLE if small else _LARGE_SAMPLE)
+        return Design(
+            architecture, backbone, zoom or max(_zoom("detect", sizes.fine / 2), 0.5), SIZE
+        )
+    zoom = zoom or _zoom(card.task, sizes.fine / (2 if tool.preset == "accurate" else 1))
+    long = card.task == "detect" and sizes.long * zoom >= _SAMPLES["rotated"] * 0.75
+    size = _LARGE_SAMPLE if long else _SAMPLES.get(architecture, _LARGE_SAMPLE)
+    return Design(architecture, backbone, zoom, size)
 
 
 def _usual_backbone(architecture: str, preset: str) -> str:
@@ -89,6 +91,5 @@ def _usual_backbone(architecture: str, preset: str) -> str:
     return _BACKBONES[preset] + CUT * (architecture in _OUR_OWN and preset != "accurate")
 
 
-def _zoom(spare: float) -> float:
-    """``spare`` is how many times larger the finer things are than they need be."""
-    return 0.25 if spare >= 7 else 0.5 if spare >= 2 else 1 if spare >= 0.7 else 2
+def _zoom(task: str, fine: float) -> float:
+    return (2, 1, 0.5, 0.25)[bisect(_ZOOM_STEPS[task], fine)]

@@ -35,6 +35,13 @@ class Scores:
         return next(iter(self.figures))
 
     @property
+    def noise(self) -> float:
+        """About how far the score may be off by chance."""
+        return (
+            0.015 if self.unit == "pixels" else max(0.5 / max(self.amounts.sum(), 1) ** 0.5, 0.01)
+        )
+
+    @property
     def value(self) -> float:
         return float(np.nan_to_num(self.figures[self.name]))
 

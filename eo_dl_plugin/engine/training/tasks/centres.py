@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import shapely
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,8 +14,8 @@ from .task import Task
 # A bell's deviation, as a share of the box's side and at least and at most in cells.
 _BELL = 1 / 6.5
 _BELL_LIMITS = (0.55, 3)
-#: Cells this high on a bell learn its box.
-_NEAR = 0.25
+# Cells this high on a wider bell learn the box, so that a peak that is off the centre still has it.
+_NEAR, _WIDENING = 0.3, 1.7
 
 
 class Centres(Task):
@@ -51,8 +50,6 @@ class Centres(Task):
         things = sample.things
         assert things is not None  # nosec B101
         boxes = things.boxes / [*[self._stride] * 4, 1]
-        seen = ((boxes[:, :2] > -2) & (boxes[:, :2] < len(known) + 2)).all(1)
-        things, boxes = things.take(seen), boxes[seen]
         boxes[:, 2:4] = boxes[:, 2:4].clip(0.25)
         x, y, width, height, angle = boxes.astype(np.float32).T[..., None, None]
         centres = np.arange(len(known), dtype=np.float32) + 0.5
@@ -66,14 +63,13 @@ class Centres(Task):
         bells /= bells.max((1, 2), keepdims=True, initial=0.45)
         for kind in np.unique(things.kinds):
             heat[kind] = bells[things.kinds == kind].max(0)
+        bells **= _WIDENING**-2
         highest = np.maximum(bells.max(0, initial=0), _NEAR)
         owners, rows, cols = np.nonzero((bells >= highest) & known)
         weights = bells[owners, rows, cols]
         weights /= np.bincount(owners, weights)[owners].clip(1)
-        # The size of what the sample's edge cuts off can only be guessed.
-        bounds = shapely.bounds(things.shapes) / self._stride
-        lost = np.maximum(-bounds[:, :2], bounds[:, 2:] - len(known)).max(1, initial=0)
-        weights *= np.where(lost > 0.15 * boxes[:, 2:4].max(1, initial=0), 0.1, 1)[owners]
+        # Or a crowd of specks, whose sides are mostly rounding, would drown out the rest.
+        weights *= boxes[owners, 2:4].prod(1) ** 0.25
         envelopes = things.upright & ~np.isin(things.kinds, self._upright)
         places = np.column_stack([np.full(len(rows), number), rows, cols])
         return places, boxes[owners], weights, envelopes[owners]
@@ -103,7 +99,8 @@ def _offset_errors(found: Tensor, targets: dict[str, Tensor]) -> Tensor:
 
 def _shape_errors(found: Tensor, wanted: Tensor) -> Tensor:
     errors = (found - wanted).abs()
-    return 3 * errors[0] + errors[1:3].sum(0) + 0.25 * errors[3:].sum(0)
+    corners = torch.where(wanted[1:3].norm(dim=0) < 0.3, 1, 0.25)  # all that a square's angle has
+    return 3 * errors[0] + errors[1:3].sum(0) + corners * errors[3:].sum(0)
 
 
 def _envelope_errors(found: Tensor, targets: dict[str, Tensor]) -> Tensor:

@@ -10,12 +10,9 @@ import torch
 from rasterio.windows import Window
 from torch import Tensor, nn
 
-from ...imagery.grid import window_box
 from ...imagery.painting import burn
 from ..material.sampling import Sample
 from .task import Task
-
-_LEAST_SHOWN = 0.3
 
 
 class UprightBoxes(Task):
@@ -29,10 +26,8 @@ class UprightBoxes(Task):
     def _objects(self, sample: Sample) -> dict[str, Tensor]:
         things, window = sample.things, Window(0, 0, *sample.pixels.shape[:2])
         assert things is not None  # nosec B101
-        shapes = shapely.intersection(shapely.make_valid(things.shapes), window_box(window))
-        boxes = shapely.bounds(shapes)
-        kept = shapely.area(shapes) >= _LEAST_SHOWN * shapely.area(things.shapes)
-        kept &= (boxes[:, 2:] - boxes[:, :2]).min(1) >= 1
+        shapes, boxes = things.shapes, shapely.bounds(things.shapes)
+        kept = (boxes[:, 2:] - boxes[:, :2]).min(1) >= 1
         objects = {"boxes": boxes[kept].astype(np.float32), "labels": things.kinds[kept] + 1}
         if self._masks:
             masks = np.array([burn(shape, window) for shape in shapes[kept]], np.uint8)
