@@ -183,7 +183,7 @@ def test_a_missing_gpu_falls_back_with_the_reason(tmp_path, feedback):
 
     model = open_model(brightest_band(tmp_path / "m.onnx"))
     for runtimes, reason in (
-        (RUNTIMES, "No GPU build"),
+        (RUNTIMES, "There is no GPU"),
         ([Installed(), REFERENCE], "on the GPU in fp32 failed"),
     ):
         network = Network(model, "best", Job(feedback), runtimes)

@@ -63,6 +63,7 @@ class Graph:
             batched=batched and card.task == "classify",
             common=operators <= _COMMON,
             compilable=not operators & _UNSUITED_TO_COMPILING,
+            int8="DequantizeLinear" in operators,
         )
         return Graph(model, proto, traits)
 

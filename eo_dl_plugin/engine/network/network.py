@@ -121,7 +121,9 @@ class Network:
             if precision in ("auto", each) or each == "fp32"
         ]
         if device == "gpu" and options[0].runtime.device != "gpu":
-            self._job.warn("No GPU build of the runtime is installed, so this runs on the CPU.")
+            self._job.warn(
+                "There is no GPU, or no runtime for it is installed, so this runs on the CPU."
+            )
         if precision not in ("auto", *(option.precision for option in options)):
             self._job.warn(f"This device cannot run the model in {precision}, so it runs in fp32.")
         return options
@@ -139,7 +141,7 @@ class Network:
             self._job.log(f"{self._options.pop(0)} disagrees with fp32 on this model.")
         self._session, self._graph, self._max_batch = session, None, 1 << 30
         self.option = option
-        self._job.log(f"Running with {option}.")
+        self._job.log(f"Running with {option}{', and int8 layers' * self.traits.int8}.")
 
     def _give_up(self, failure: RuntimeFailure) -> None:
         if len(self._options) == 1:
@@ -156,7 +158,8 @@ class Network:
         return option.runtime.load(self._serialise, option.precision, streams, self._cache)
 
     def _load_if_it_agrees(self, option: Option) -> Session | None:
-        trusted = self.traits.common or not option.runtime.compiles
+        runtime = option.runtime
+        trusted = (self.traits.common or not runtime.compiles) and not runtime.always_checked
         if trusted if option.precision == "fp32" else not self._checked:
             return self._load(option, self._streams)
         record = self._cache / f"{cache.digest(str(option), option.runtime.version())}.json"

@@ -42,6 +42,7 @@ class Traits:
     batched: bool
     common: bool
     compilable: bool
+    int8: bool
 
     def window_rule(self, card: Card, window: int | None, overlap: int | None) -> WindowRule:
         """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where given."""

@@ -30,6 +30,8 @@ class OnnxRuntime(Runtime):
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
+        if self.device == "gpu":
+            onnxruntime.preload_dlls()  # from pip's CUDA packages, so that no toolkit is needed
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = core_count() - streams + 1  # Each caller works too.

@@ -23,6 +23,8 @@ class Runtime(ABC):
     device: str
     #: Whether it compiles a graph into its own operators, which suits only fixed computations.
     compiles = False
+    #: Whether it is compared with the reference even on a plain graph in fp32.
+    always_checked = False
 
     @abstractmethod
     def version(self) -> str: ...
