@@ -1,4 +1,4 @@
-"""Test, check and package the project. Needs only Python and a package index."""
+"""Show, test, check and package the project. Needs only Python and a package index."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 import subprocess
 import sys
 
-from builder import archive, pins
+from builder import archive, demo, pins
 from builder.environments import ROOT, engine_program, qgis_environment, run
 
 SUITES = ("tests/engine", "tests/qgis")
@@ -38,13 +38,30 @@ def package(_: list[str]) -> None:
     print(archive.write(ROOT / "dist"))
 
 
+def show(_: list[str]) -> None:
+    """Run the plugin on the sample imagery, and leave its results and a map in demo/."""
+    demo.write()
+
+
+def model(arguments: list[str]) -> None:
+    """Train a ready model again from its recipe: model NAME --shared FOLDER."""
+    run(engine_program("python"), "models/train.py", *arguments)
+
+
 def pin(arguments: list[str]) -> None:
     """Write requirements/ from pyproject.toml. With --upgrade, take the newest versions."""
     pins.write(arguments)
 
 
 def main() -> int:
-    commands = {"test": test, "check": check, "zip": package, "pins": pin}
+    commands = {
+        "demo": show,
+        "test": test,
+        "check": check,
+        "zip": package,
+        "pins": pin,
+        "model": model,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     choices = parser.add_subparsers(dest="command", required=True)
     for name, command in commands.items():

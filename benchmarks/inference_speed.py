@@ -63,17 +63,27 @@ def segment(bench: Bench) -> None:
     image = bench.town(6144, 6144)
     row("segment, 6144 px", 6144**2, bench.segment(image))
     bare("U-Net", bench.unet, 512)
+    geodeep(bench, image)
+
+
+def geodeep(bench: Bench, image: Path) -> None:
     if bench.peers:
-        command = [
-            bench.peers / "geodeep",
-            image,
-            bench.unet,
-            "-t",
-            "mask",
-            "-o",
-            bench.work / "g.tif",
-        ]
-        row("GeoDeep", 6144**2, measure(command))
+        options = ["-t", "mask", "-o", bench.work / "g.tif"]
+        row("GeoDeep", 6144**2, measure([bench.peers / "geodeep", image, bench.unet, *options]))
+
+
+def ready(bench: Bench) -> None:
+    """With no resampling. The first of two runs compiles the model."""
+    image = bench.town(6144, 6144)
+    for tool, model, output in (
+        ("segment", "buildings", "classes.tif"),
+        ("segment", "landcover", "classes.tif"),
+        ("detect", "vehicles", "objects.gpkg"),
+    ):
+        options = ("--model", model, "--resolution", 0.15, "--output", bench.work / output)
+        runs = [measure(eo_dl(tool, image, *options)) for _ in range(2)]
+        row(model, 6144**2, runs[-1])
+    geodeep(bench, image)
 
 
 def detect(bench: Bench) -> None:
@@ -137,7 +147,9 @@ def resampled(bench: Bench) -> None:
                 row(f"{name}, {variant}", pixels, run(path, "--resolution", pixel))
 
 
-CASES = {case.__name__: case for case in (small, segment, detect, memory, resampled, through_qgis)}
+CASES = {
+    case.__name__: case for case in (small, segment, detect, ready, memory, resampled, through_qgis)
+}
 
 
 def main() -> None:

@@ -22,7 +22,8 @@ _GEOMETRY = {
     "polygon": _SOURCE.VectorPolygon,
     "none": _SOURCE.Vector,
 }
-MODEL_WIDGET = "eodl_model"
+#: By name, so that qgis_process loads no widgets.
+_PICKER = f"{__package__}.picker.PickerWrapper"
 _BEHAVIOR = Qgis.ProcessingFileParameterBehavior
 
 
@@ -109,7 +110,7 @@ def _file(name: str, parameter: kinds.Parameter) -> Any:
     if isinstance(parameter, kinds.ModelInput):
         definition = core.QgsProcessingParameterFile(name, fileFilter=_filter(("onnx",)))
         settings = {"tasks": list(parameter.tasks), "optional": parameter.optional}
-        definition.setMetadata({"widget_wrapper": {"widget_type": MODEL_WIDGET, **settings}})
+        definition.setMetadata({"widget_wrapper": {"class": _PICKER, **settings}})
         return definition
     if isinstance(parameter, kinds.FolderList):
         return core.QgsProcessingParameterFile(name, behavior=_BEHAVIOR.Folder)

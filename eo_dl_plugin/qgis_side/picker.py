@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from qgis.gui import (
-    QgsAbstractProcessingParameterWidgetWrapper,
-    QgsGui,
-    QgsProcessingParameterWidgetFactoryInterface,
-)
-from qgis.PyQt import sip
+from processing.gui.wrappers import DIALOG_STANDARD, WidgetWrapper
+from qgis.gui import QgsGui
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import (
     QComboBox,
@@ -22,13 +19,12 @@ from qgis.PyQt.QtWidgets import (
 )
 
 from ..tools.ready import model_path, peek_card, ready_models
-from .definitions import MODEL_WIDGET
 
 
 class Picker(QWidget):
     changed = pyqtSignal()
 
-    def __init__(self, tasks: list[str], optional: bool, described: bool) -> None:
+    def __init__(self, tasks: Sequence[str], optional: bool, described: bool) -> None:
         super().__init__()
         self.box, self.note, browse = QComboBox(), QLabel(), QToolButton()
         self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -84,39 +80,27 @@ def _note(card: dict[str, Any]) -> str:
     return f"Classes: {listed}.{pixel} {card.get('limits', '')}"[:600]
 
 
-class PickerWrapper(QgsAbstractProcessingParameterWidgetWrapper):
-    def createWidget(self) -> QWidget:
-        settings = self.parameterDefinition().metadata()["widget_wrapper"]
-        in_dialog = (
-            getattr(self.type(), "value", self.type()) == 0
-        )  # and not a batch or the modeler
-        self._picker = Picker(list(settings["tasks"]), settings["optional"], in_dialog)
-        self._picker.changed.connect(lambda: self.widgetValueHasChanged.emit(self))
-        return self._picker
+class PickerWrapper(WidgetWrapper):
+    """Processing makes it by name. A wrapper from a registered factory loses its Python half."""
 
-    def setWidgetValue(self, value: Any, context: Any) -> None:
-        self._picker.choose(value if isinstance(value, str) else None)
+    def __new__(cls, parameter: Any, dialog: Any, *_: Any, **__: Any) -> Any:
+        if type(dialog).__name__ != "ModelerParametersDialog":
+            return super().__new__(cls)
+        # QGIS's own box also offers the chain's inputs, and the models that earlier steps train.
+        registry = QgsGui.processingGuiRegistry()
+        box = registry.createModelerParameterWidget(
+            dialog.model, dialog.childId, parameter, dialog.context
+        )
+        box.setDialog(dialog)
+        return box
 
-    def widgetValue(self) -> str | None:
-        return self._picker.value
+    def createWidget(self, tasks: Sequence[str] = (), optional: bool = False) -> QWidget:
+        picker = Picker(tasks, optional, described=self.dialogType == DIALOG_STANDARD)
+        picker.changed.connect(lambda: self.widgetValueHasChanged.emit(self))
+        return picker
 
+    def setValue(self, value: Any) -> None:
+        self.widget.choose(value if isinstance(value, str) else None)
 
-class PickerFactory(QgsProcessingParameterWidgetFactoryInterface):
-    def parameterType(self) -> str:
-        return MODEL_WIDGET
-
-    def createWidgetWrapper(self, parameter: Any, kind: Any) -> PickerWrapper:
-        return PickerWrapper(parameter, kind)
-
-    def compatibleParameterTypes(self) -> list[str]:
-        return ["file", "string"]
-
-    def compatibleOutputTypes(self) -> list[str]:
-        return ["outputFile", "outputString"]
-
-    def register(self) -> None:
-        QgsGui.processingGuiRegistry().addParameterWidgetFactory(self)
-
-    def unregister(self) -> None:
-        if not sip.isdeleted(self):
-            QgsGui.processingGuiRegistry().removeParameterWidgetFactory(self)
+    def value(self) -> str | None:
+        return self.widget.value

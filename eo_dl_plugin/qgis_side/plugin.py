@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from osgeo import gdal
 from qgis.core import QgsApplication, QgsProcessingProvider, QgsRasterFileWriter
 from qgis.PyQt.QtGui import QIcon
@@ -47,7 +45,6 @@ class Provider(QgsProcessingProvider):
 class Plugin:
     def __init__(self) -> None:
         self._provider: Provider | None = None
-        self._picker: Any = None
 
     def initProcessing(self) -> None:
         gdal.UseExceptions()  # as Processing's own GDAL provider does
@@ -56,17 +53,10 @@ class Plugin:
             QgsApplication.processingRegistry().addProvider(self._provider)
 
     def initGui(self) -> None:
-        from .picker import PickerFactory  # qgis_process has no use for widgets.
-
         self.initProcessing()
-        self._picker = PickerFactory()
-        self._picker.register()
 
     def unload(self) -> None:
         Child.stop_all()
-        if self._picker is not None:
-            self._picker.unregister()
-            self._picker = None
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider("eodl")
             self._provider = None

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from imagery_fixtures import write_raster
+from imagery_fixtures import ORIGIN, write_raster
 from pycocotools import mask as coco_mask
 from training_fixtures import Yard, classes_of, iou, material, objects_of
 
@@ -245,10 +245,24 @@ def test_class_folders_in_zip_files(tmp_path):
         assert found.amounts(TRAIN).tolist() == [9, 9]
 
 
+@pytest.mark.parametrize("resolution", [None, 2])
+def test_a_classifier_knows_the_size_of_its_resized_pixels(tmp_path, resolution):
+    for number in range(8):
+        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        place = ORIGIN @ ORIGIN.translation(200 * number, 0)
+        write_raster(
+            tmp_path / f"{'ab'[number % 2]}/{number}.tif", np.ones((3, 100, 100), np.uint8), place
+        )
+    with material("classify", dataset=tmp_path, resolution=resolution) as found:
+        assert found.card.resolution * found.card.window[0] == pytest.approx(100, 0.01)
+
+
 @pytest.mark.parametrize(
     "table",
     [
         "image,labels\n" + "".join(f"{n}.png,{'road;' * (n % 2)}water\n" for n in range(6)),
+        "sep=,\nSurvey\n\nLabels,id,File name\n"
+        + "".join(f"{'road;' * (n % 2)}water,{9 - n},{n}.png\n" for n in range(6)),
         "\ufeffname;road;water\r\n" + "".join(f"{n};{n % 2};1\r\n" for n in range(6)) + ";;\r\n",
     ],
 )

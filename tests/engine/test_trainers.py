@@ -111,7 +111,8 @@ def test_another_program_s_model_cannot_be_fine_tuned(yard, tmp_path):
 def test_a_detector_learns_angles_squares_too_and_keeps_upright_classes_so(tmp_path):
     names = ["car", "shed", "pool"]
     yard, model = Yard(tmp_path / "a", names, 480), tmp_path / "model.onnx"
-    TrainDetector(**yard.layers, **SHORT, steps=260, output=model).run()
+    start = {"base_model": "vehicles", "resolution": 1, "learning_rate": 0.002}  # to save time
+    TrainDetector(**yard.layers, **SHORT, **start, steps=240, output=model).run()
     other = Yard(tmp_path / "b", names, 1040, seed=1)
     found = read_layer(Detect(other.image, model, output=tmp_path / "a.gpkg").run()["OUTPUT"])
     assert len(found) == pytest.approx(26**2, 0.02)  # far more than a list of the best would hold

@@ -70,9 +70,7 @@ class Dataset:
             elif kind == ".json" and not examples:
                 self._read_coco(path)
             elif kind == ".csv" and pictures:
-                for name, tags in read_table(path):
-                    if image := self._find(name, path):
-                        self._images[image].tags = (*(self._images[image].tags or ()), *tags)
+                self._read_table(path)
             for example in examples:
                 if kind == ".txt":
                     example.shapes = partial(read_lines, path, self.description(path).names)
@@ -101,6 +99,14 @@ class Dataset:
             self._parts[image] = part_of(self._relative(path)) or self._parts[image]
         if missing:
             self._job.warn(f"{len(missing):,} images in {path.name} are missing: {missing[0]} ...")
+
+    def _read_table(self, path: Path) -> None:
+        if not (rows := read_table(path)):
+            self._job.warn(f"{path.name} is not used: it has no column called class or labels.")
+        for name, tags in rows:
+            if image := self._find(name, path):
+                self._images[image].tags = (*(self._images[image].tags or ()), *tags)
+                self._parts[image] = part_of(self._relative(path)) or self._parts[image]
 
     def _read_list(self, path: Path) -> None:
         if path.stem in ("train", "val", "test"):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....tools import InputError
-from ...answers.legend import MAX_CODES, Label, listed
+from ...answers.legend import ANY, MAX_CODES, Label, listed
 from ...classes import BACKGROUND, MapClass
 from ..labels import number_classes
 from .plates import NODATA, UNKNOWN
@@ -98,6 +98,8 @@ def _named(
         labels = _chosen(labels, wanted, task)
     by_id = {item.id: Label(item.id, Label.parse(item.name).name) for item in base}
     by_key = {label.key: label for label in by_id.values()}
+    if len(things := [label for key, label in by_key.items() if key != BACKGROUND]) == 1:
+        by_key[ANY.key] = things[0]  # Labels with no class field are of the model's one class.
     return {
         kind: by_key.get(label.key, label) if label.name else by_id.get(label.id or 0, label)
         for kind, label in labels.items()

@@ -17,6 +17,7 @@ from rasterio.windows import Window
 from ....tools import InputError, Raster
 from ...classes import BACKGROUND
 from ...imagery.filling import mirror_gaps, resize
+from ...imagery.frame import Frame
 from ...imagery.grid import PHOTO_TRANSFORM, Grid, apply_affine, grown, window_box
 from ...imagery.image import Image
 from ...imagery.painting import paint
@@ -73,12 +74,13 @@ def _suit(intake: Intake, datasets: list[Dataset]) -> None:
         first = datasets[0]
         intake.suit(sources, first.description(first.examples[0].image).resolution)
         if intake.card.task == "classify":
-            usual = np.median([max(source.grid.width, source.grid.height) for source in sources])
+            grids = (Frame(source, intake.card.resolution).grid for source in sources)
+            usual = np.median([max(grid.width, grid.height) for grid in grids])
             side = max(min(round(usual / 32) * 32, _LARGEST_PICTURE), 32)
             if not any(intake.card.window):
                 intake.card = replace(intake.card, window=(side, side))
             # Whole pictures are resized, so the model's pixels are that much larger.
-            if intake.card.resolution and (intake.tool.resolution or not intake.card.classes):
+            if intake.card.resolution:
                 resolution = float(intake.card.resolution * usual / intake.card.window[0])
                 intake.card = replace(intake.card, resolution=resolution)
 

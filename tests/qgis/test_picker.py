@@ -1,0 +1,48 @@
+import pytest
+from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingModelAlgorithm
+from qgis.gui import QgsProcessingModelerParameterWidget
+from qgis.PyQt.QtWidgets import QDialog
+
+
+class ModelerParametersDialog(QDialog):
+    """Processing tells its dialogs apart by name."""
+
+    def __init__(self):
+        super().__init__()
+        self.model, self.childId = QgsProcessingModelAlgorithm(), "step"
+        self.context = QgsProcessingContext()
+
+
+@pytest.fixture
+def wrapper_for():
+    from processing.gui.wrappers import WidgetWrapperFactory
+
+    def make(tool, name, dialog):
+        algorithm = QgsApplication.processingRegistry().algorithmById(f"eodl:{tool}")
+        return WidgetWrapperFactory.create_wrapper(algorithm.parameterDefinition(name), dialog)
+
+    return make
+
+
+def test_it_lists_the_ready_models_that_suit_the_tool(wrapper_for, models):
+    wrapper = wrapper_for("segment", "MODEL", QDialog())
+    box, note = wrapper.widget.box, wrapper.widget.note
+    assert [box.itemData(n) for n in range(box.count())] == ["buildings", "landcover"]
+    assert box.currentText().startswith("buildings: building footprints")
+    assert wrapper.parameterValue() == "buildings"
+    assert "Made for pixels of 0.15 m" in note.text()
+    wrapper.setParameterValue(models["segment_1m"], QgsProcessingContext())
+    assert wrapper.parameterValue() == models["segment_1m"]
+    assert "Classes: red, green, blue" in note.text()
+
+
+def test_an_optional_model_starts_empty(wrapper_for):
+    wrapper = wrapper_for("traindetector", "BASE_MODEL", QDialog())
+    assert not wrapper.parameterValue()
+    wrapper.setParameterValue("trees", QgsProcessingContext())
+    assert wrapper.parameterValue() == "trees"
+
+
+def test_the_modeler_keeps_its_own_box(wrapper_for):
+    dialog = ModelerParametersDialog()
+    assert isinstance(wrapper_for("segment", "MODEL", dialog), QgsProcessingModelerParameterWidget)
