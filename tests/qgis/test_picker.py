@@ -1,6 +1,7 @@
 import pytest
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingModelAlgorithm
 from qgis.gui import QgsProcessingModelerParameterWidget
+from qgis.PyQt import sip
 from qgis.PyQt.QtWidgets import QDialog
 
 
@@ -17,11 +18,21 @@ class ModelerParametersDialog(QDialog):
 def wrapper_for():
     from processing.gui.wrappers import WidgetWrapperFactory
 
+    made = []
+
     def make(tool, name, dialog):
         algorithm = QgsApplication.processingRegistry().algorithmById(f"eodl:{tool}")
-        return WidgetWrapperFactory.create_wrapper(algorithm.parameterDefinition(name), dialog)
+        wrapper = WidgetWrapperFactory.create_wrapper(algorithm.parameterDefinition(name), dialog)
+        made.extend([wrapper, dialog])
+        return wrapper
 
-    return make
+    yield make
+    # A widget that outlives the application crashes it.
+    for each in made:
+        if hasattr(each, "widget"):
+            sip.delete(each.widget)
+            sip.delete(each.label)
+        sip.delete(each)
 
 
 def test_it_lists_the_ready_models_that_suit_the_tool(wrapper_for, models):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from qgis.core import QgsProcessingException, QgsRasterLayer
+from qgis.core import QgsProcessingException
 from qgis_fixtures import (
     Log,
     box,
@@ -63,9 +63,11 @@ class CancelAfterCheck(Log):
 
 def test_cancelling_leaves_the_best_model_so_far(roofs, tmp_path):
     (tmp_path / "out").mkdir()
-    given = {"input": [QgsRasterLayer(roofs[0])], "labels": roofs[1], "batch_size": 2}
+    given = {"input": [roofs[0]], "labels": roofs[1], "batch_size": 2}
+    feedback = CancelAfterCheck()
     with pytest.raises(QgsProcessingException):
-        run("traindetector", CancelAfterCheck(), **given, output=tmp_path / "out/model.onnx")
+        run("traindetector", feedback, **given, output=tmp_path / "out/model.onnx")
+    feedback.progressChanged.disconnect()
     (kept,) = (tmp_path / "out").iterdir()
     assert kept.name == "model.onnx"
     assert run("inspectmodel", input=kept)["TASK"] == "detect"
