@@ -23,6 +23,12 @@ def town(shared: Path, path: Path, width: int, height: int, pixel: float = 0.15)
     )
 
 
+def town_labels(shared: Path, path: Path, width: int, height: int) -> Path:
+    """The mask of ``town``, in each of three bands."""
+    masks = sorted(shared.glob("data/buildings-*/val/labels/*"))
+    return _mosaic(masks, path, width, height, 0.15, 512)
+
+
 def harbours(shared: Path, path: Path, width: int, height: int, pixel: float = 0.3) -> Path:
     """Ships, planes and vehicles, with the packed marina as every twelfth picture."""
     others = sorted(shared.glob("data/nwpu-vhr10-obb/val/images/*"))
@@ -52,7 +58,9 @@ def _mosaic(
             for col in range(0, width, cell):
                 with rasterio.open(next(pictures)) as picture:
                     data = np.pad(
-                        picture.read((1, 2, 3)), ((0, 0), (0, cell), (0, cell)), "symmetric"
+                        picture.read(np.resize(picture.indexes, 3).tolist()),
+                        ((0, 0), (0, cell), (0, cell)),
+                        "symmetric",
                     )
                 window = Window(col, row, min(cell, width - col), min(cell, height - row))
                 mosaic.write(data[:, : window.height, : window.width], window=window)

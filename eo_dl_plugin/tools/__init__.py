@@ -10,6 +10,7 @@ from .errors import InputError as InputError
 from .feedback import Feedback as Feedback
 from .inference import Classify, Detect, Predict, Segment
 from .installation import Setup
+from .learning import Cluster, FindSimilar, Learn, SegmentImage
 from .models import ImportModel, InspectModel, OptimizeModel
 from .tool import Tool
 from .training import TrainClassifier, TrainDetector, TrainSegmenter
@@ -21,6 +22,10 @@ _LISTED: tuple[type[Tool], ...] = (
     Detect,
     Classify,
     Predict,
+    Learn,
+    FindSimilar,
+    Cluster,
+    SegmentImage,
     InspectModel,
     ImportModel,
     OptimizeModel,

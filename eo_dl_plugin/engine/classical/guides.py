@@ -47,6 +47,12 @@ def confidence_reader(source: RasterLike, grid: Grid, job: Job) -> Reader:
     return read
 
 
+def band_spreads(sample: np.ndarray) -> np.ndarray:
+    """By percentiles, so that cloud or glint does not flatten all other contrast."""
+    low, high = np.percentile(sample, [16, 84], axis=1)
+    return np.where(high > low, (high - low) / 2, sample.std(1) + 1e-9).astype(np.float32)
+
+
 def image_reader(source: RasterLike, grid: Grid, job: Job) -> Callable[[Window], Pixels]:
     """Reads an image in units of each band's spread, which is taken once for the whole image."""
     file = open_raster(source, job)
@@ -60,9 +66,7 @@ def image_reader(source: RasterLike, grid: Grid, job: Job) -> Callable[[Window],
     sample = file.sample(bands).astype(float)
     if not sample.size:
         raise InputError(f"{file.name} holds only nodata. Give the map's own image.")
-    # Percentiles, so that cloud or glint does not flatten all other contrast.
-    low, high = np.percentile(sample, [16, 84], axis=1)
-    spread = np.where(high > low, (high - low) / 2, sample.std(1) + 1e-9).astype(np.float32)
+    spread = band_spreads(sample)
     same_crs = not (grid.crs and file.grid.crs) or grid.crs == file.grid.crs
     aligned = same_crs and _same_pixels(grid, file.grid)
 

@@ -42,6 +42,10 @@ class Image:
         if doubt := self._doubt():
             job.warn(doubt)
 
+    def sample(self) -> np.ndarray:
+        """Valid pixels from all over, as bands x pixels."""
+        return self._convert(self._sample)
+
     @cached_property
     def _sample(self) -> np.ndarray:
         return self.frame.source.sample(self._indexes)
@@ -89,7 +93,7 @@ class Image:
         card = self._card
         if not card.band_means or not card.band_stds or not self._sample.size:
             return None
-        means = self._convert(self._sample).mean(1)
+        means = self.sample().mean(1)
         away = (means - card.band_means) / np.maximum(card.band_stds, 1e-9)
         by_color = dict(zip(self._meanings, away, strict=True))
         red, green, blue = (by_color.get(name, np.nan) for name in RGB)

@@ -26,7 +26,10 @@ _COMMON = LOCAL | set(
 _LAYERS = {"Conv", "ConvTranspose", "Concat", "Resize", "DepthToSpace"}
 _FIRST_OPSET_WITH_SIZES = 11
 # Shapes that depend on the data, and quantising at run time, undo what a compiler gains.
-_UNSUITED_TO_COMPILING = {"If", "Loop", "NonMaxSuppression", "NonZero", "DynamicQuantizeLinear"}
+_UNSUITED_TO_COMPILING = {
+    *("If", "Loop", "Scan", "NonMaxSuppression", "NonZero", "DynamicQuantizeLinear"),
+    "TreeEnsembleRegressor",
+}
 
 
 @dataclass

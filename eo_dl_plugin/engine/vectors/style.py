@@ -62,6 +62,18 @@ class Style:
 
 
 @dataclass(frozen=True)
+class Outlines(Style):
+    """Lines of one colour, through which the image shows."""
+
+    classes: Sequence[MapClass] = (MapClass(0, "", "#ffe600"),)
+    fill: float = 0
+
+    def _add_legend(self, renderer: ElementTree.Element) -> None:
+        renderer.set("type", "RuleRenderer")
+        ElementTree.SubElement(ElementTree.SubElement(renderer, "rules"), "rule", symbol="0")
+
+
+@dataclass(frozen=True)
 class Shading(Style):
     """One colour for each range of the numbers in ``field``, and the last for features with none.
 

@@ -15,6 +15,7 @@ from ...imagery.grid import window_box
 from ...imagery.ground import reproject
 from ...job import Job
 from ...vectors.overlap import overlapping_pairs
+from ..outlines import brief_outline
 from ..split import CELLS, choose_blocks
 from .cells import Cells
 from .plates import Plates
@@ -27,7 +28,6 @@ _MANY_PHOTOS = 20
 _RUNS = 100
 #: Each half of what is set aside needs this many objects or pictures to say anything.
 _ENOUGH_TO_SCORE = 10
-_MOST_VERTICES = 2000
 
 
 class Places:
@@ -84,14 +84,7 @@ class Places:
 
     def outline(self, rows: np.ndarray, earlier: str | None) -> str | None:
         """As WKT, with what an earlier model learnt from."""
-        shape = shapely.union_all(
-            [*self.footprints[rows], shapely.from_wkt(earlier)], grid_size=1e-7
-        )
-        reach = 1e-7
-        while shapely.get_num_coordinates(shape := shape.simplify(reach)) > _MOST_VERTICES:
-            reach *= 4
-            shape = shape.buffer(reach, join_style="mitre")
-        return None if shape.is_empty else shapely.to_wkt(shape, 7)
+        return brief_outline([*self.footprints[rows], shapely.from_wkt(earlier)])
 
 
 def hold_out(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,14 +9,13 @@ import numpy as np
 from rasterio.windows import Window
 
 from ....tools.training import Trainer
-from ...imagery.bands import RGB, Band
 from ...imagery.filling import flat_gaps, mirror_gaps
 from ...imagery.frame import Frame
 from ...imagery.image import Image
 from ...imagery.source import Pixels, Source
 from ...job import Job
 from ...models.card import Card
-from ...preparation.sources import given_bands
+from ..imagery_card import with_bands_of
 from .catalogue import Catalogue
 from .plates import NODATA, Plates
 from .things import Things
@@ -44,16 +42,8 @@ class Intake:
         # Imagery that cannot be resampled has its own pixel size, whatever the base model's was.
         usual = (self.card.resolution or own) if sizes else (own or self.card.resolution)
         self.card = replace(self.card, resolution=self.tool.resolution or usual)
-        if self.card.bands:
-            return
-        bands = _usual_bands([given_bands(source.bands, self.tool.bands) for source in sources])
-        names = _band_names(bands)
-        if set(RGB) <= set(names) and not self.tool.bands:  # where pretrained weights expect them
-            names = [*RGB, *(name for name in names if name not in RGB)]
-        scaled = any(band.scale != 1 or band.offset for band in bands)
-        picture = all(band.dtype == "uint8" for band in bands)
-        values = "8bit" if picture else "physical" if scaled else "raw"
-        self.card = replace(self.card, bands=tuple(names), values=values)
+        if not self.card.bands:
+            self.card = with_bands_of(self.card, sources, self.tool.bands)
 
     def open(self, source: Source) -> Image:
         """The next image, as the model will see it."""
@@ -86,19 +76,3 @@ class Intake:
             data = flat_gaps(pixels, pixels.valid.shape, usual)
         grid = image.frame.grid.part(window)
         self.plates.add(self.images, grid, held_out, data, ground, things)
-
-
-def _usual_bands(each: list[list[Band]]) -> list[Band]:
-    """Those of most images. Grey pictures among colour ones do not count, as they can be shown."""
-    colour = [bands for bands in each if len(bands) > 1] or each
-    count = Counter(map(len, colour)).most_common(1)[0][0]
-    return next(bands for bands in colour if len(bands) == count)
-
-
-def _band_names(bands: list[Band]) -> list[str]:
-    if bands[0].palette is not None:
-        return list(RGB)
-    names = [band.meaning or band.name or f"band {band.index}" for band in bands]
-    if names == ["band 1", "band 2", "band 3"]:
-        return list(RGB)
-    return names if len(set(names)) == len(names) else [f"band {band.index}" for band in bands]
