@@ -5,4 +5,4 @@ def classFactory(iface: object) -> object:
     """QGIS's way in. The engine shares this package, so nothing of QGIS is imported before now."""
     from .qgis_side.plugin import Plugin
 
-    return Plugin()
+    return Plugin(iface)

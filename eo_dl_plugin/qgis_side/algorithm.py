@@ -20,7 +20,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..tools import InputError, Tool
 from ..tools.installation import Setup
 from ..tools.parameters import Output
-from . import ROOT
+from . import ROOT, known_models
 from .client import Engine
 from .definitions import define
 from .destinations import destination_for
@@ -56,10 +56,10 @@ class ToolAlgorithm(QgsProcessingAlgorithm):
         return [self.tool.id(), *self.tool.tags]
 
     def icon(self) -> QIcon:
-        return QIcon(ICON)
+        return QIcon(self.svgIconPath())
 
     def svgIconPath(self) -> str:
-        return ICON
+        return str(ROOT / "resources" / "icons" / f"{self.groupId()}.svg")
 
     def shortDescription(self) -> str:
         return self._paragraphs()[0]
@@ -103,6 +103,7 @@ class ToolAlgorithm(QgsProcessingAlgorithm):
         results = engine.call("run", tool=self.tool.id(), values=values)
         for destination in destinations:
             destination.deliver(results)
+        known_models.remember(self.tool, values, results)
         return results
 
     def _python(self, settings: dict[str, Any], reporter: Reporter) -> Path:

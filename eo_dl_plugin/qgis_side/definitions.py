@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from qgis import core
@@ -104,13 +105,17 @@ def _layer(name: str, parameter: kinds.Parameter) -> Any:
     return None
 
 
+def show_picker(definition: Any, tasks: Sequence[str], optional: bool) -> None:
+    settings = {"class": _PICKER, "tasks": list(tasks), "optional": optional}
+    definition.setMetadata({"widget_wrapper": settings})
+
+
 def _file(name: str, parameter: kinds.Parameter) -> Any:
     if isinstance(parameter, kinds.ModelList):
         return core.QgsProcessingParameterMultipleLayers(name, layerType=_SOURCE.File)
     if isinstance(parameter, kinds.ModelInput):
         definition = core.QgsProcessingParameterFile(name, fileFilter=_filter(("onnx",)))
-        settings = {"tasks": list(parameter.tasks), "optional": parameter.optional}
-        definition.setMetadata({"widget_wrapper": {"class": _PICKER, **settings}})
+        show_picker(definition, parameter.tasks, parameter.optional)
         return definition
     if isinstance(parameter, kinds.FolderList):
         return core.QgsProcessingParameterFile(name, behavior=_BEHAVIOR.Folder)

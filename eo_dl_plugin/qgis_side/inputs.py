@@ -145,7 +145,9 @@ class Inputs:
             return raster
         path = self._copy_path(field, "tif", layer.name())
         region = self._region(layer, field)
-        if layer.providerType() == "gdal":
+        if not getattr(self._run.algorithm.tool.parameters().get(field), "pixels", True):
+            rasters.write_outline(layer, path)
+        elif layer.providerType() == "gdal":
             rasters.translate(layer, region, path, self._run.reporter)
         else:
             metres = None if _has_size(layer) else self._resolution(layer, field, engine)
@@ -159,6 +161,10 @@ class Inputs:
         if extent := self.settings.get("extent"):
             box = QgsRectangle(extent.xmin, extent.ymin, extent.xmax, extent.ymax)
             shapes.append(features.box_in(self._run, box, self.crs, layer.crs()))
+        if (taught_by := self._run.algorithm.tool.taught_by) in self._sources:
+            near = features.footprint(self._run, self._sources[taught_by], layer.crs())
+            whole = shapes and reduce(QgsGeometry.intersection, shapes).combine(near)
+            return rasters.Region(whole, _MARGINS["area"]) if shapes else None
         if not shapes and "labels" in self._sources:
             near = features.footprint(self._run, self._sources["labels"], layer.crs())
             return rasters.Region(near, _MARGINS["features"])

@@ -1,4 +1,4 @@
-"""The box in which a model is chosen: a ready one by name, or a file."""
+"""The box in which a model is chosen: a ready one, one of the user's own, or any file."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from processing.gui.wrappers import DIALOG_STANDARD, WidgetWrapper
-from qgis.gui import QgsGui
+from qgis.gui import QgsFileWidget, QgsGui
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import (
     QComboBox,
@@ -18,7 +18,8 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..tools.ready import model_path, peek_card, ready_models
+from ..tools.ready import model_path, peek_card
+from . import known_models
 
 
 class Picker(QWidget):
@@ -30,10 +31,8 @@ class Picker(QWidget):
         self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         if optional:
             self.box.addItem("", None)
-        for name, path in ready_models().items():
-            card = peek_card(path)
-            if not tasks or card.get("task") in tasks:
-                self.box.addItem(f"{name}: {card.get('summary', '')}", name)
+        for text, value, _ in known_models.suited_to(tasks):
+            self.box.addItem(text, value)
         self.note.setTextFormat(Qt.TextFormat.PlainText)
         self.note.setWordWrap(True)
         browse.setText("…")
@@ -80,6 +79,17 @@ def _note(card: dict[str, Any]) -> str:
     return f"Classes: {listed}.{pixel} {card.get('limits', '')}"[:600]
 
 
+def _replace(file_box: QgsFileWidget, tasks: Sequence[str]) -> None:
+    """Show a picker in the place of a file's box, which goes on holding the value."""
+    for part in file_box.findChildren(QWidget):
+        part.hide()
+    picker = Picker(tasks, optional=True, described=True)
+    file_box.layout().addWidget(picker)
+    picker.choose(file_box.filePath())
+    file_box.fileChanged.connect(picker.choose)
+    picker.changed.connect(lambda: file_box.setFilePath(picker.value or ""))
+
+
 class PickerWrapper(WidgetWrapper):
     """Processing makes it by name. A wrapper from a registered factory loses its Python half."""
 
@@ -92,6 +102,7 @@ class PickerWrapper(WidgetWrapper):
             dialog.model, dialog.childId, parameter, dialog.context
         )
         box.setDialog(dialog)
+        _replace(box.findChild(QgsFileWidget), parameter.metadata()["widget_wrapper"]["tasks"])
         return box
 
     def createWidget(self, tasks: Sequence[str] = (), optional: bool = False) -> QWidget:

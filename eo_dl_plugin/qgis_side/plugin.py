@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from osgeo import gdal
 from qgis.core import QgsApplication, QgsProcessingProvider, QgsRasterFileWriter
 from qgis.PyQt.QtGui import QIcon
@@ -9,6 +11,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..tools import TOOLS
 from ..tools.parameters import RasterOutput
 from .algorithm import ICON, algorithm_for
+from .chains import shipped_chains
 from .child import Child
 
 
@@ -28,6 +31,8 @@ class Provider(QgsProcessingProvider):
     def loadAlgorithms(self) -> None:
         for tool in TOOLS.values():
             self.addAlgorithm(algorithm_for(tool))
+        for chain in shipped_chains():
+            self.addAlgorithm(chain)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         declared = (
@@ -43,7 +48,9 @@ class Provider(QgsProcessingProvider):
 
 
 class Plugin:
-    def __init__(self) -> None:
+    def __init__(self, iface: Any) -> None:
+        self._iface = iface
+        self.button: Any = None
         self._provider: Provider | None = None
 
     def initProcessing(self) -> None:
@@ -53,9 +60,15 @@ class Plugin:
             QgsApplication.processingRegistry().addProvider(self._provider)
 
     def initGui(self) -> None:
+        from .toolbar import TryButton  # Only here, so that qgis_process loads no widgets.
+
         self.initProcessing()
+        self.button = TryButton(self._iface)
 
     def unload(self) -> None:
+        if self.button is not None:
+            self.button.remove()
+            self.button = None
         Child.stop_all()
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider("eodl")

@@ -131,3 +131,10 @@ def _limits(values: Any) -> list[float]:
     """QGIS marks the open end of a range with NaN."""
     low, high, largest = values.min(), values.max(), sys.float_info.max
     return [-largest if math.isnan(low) else low, largest if math.isnan(high) else high]
+
+
+def write_outline(layer: QgsRasterLayer, path: Path) -> None:
+    """One blank pixel that covers the layer."""
+    box, blank = layer.extent(), gdal.GetDriverByName("GTiff").Create(str(path), 1, 1)
+    blank.SetGeoTransform([box.xMinimum(), box.width(), 0, box.yMaximum(), 0, -box.height()])
+    blank.SetProjection(layer.crs().toWkt())

@@ -8,7 +8,7 @@ from .cleanup import Aggregate, Polygonize, Refine, Regularize
 from .data import CreateLabels, ExportChips, Stack
 from .errors import InputError as InputError
 from .feedback import Feedback as Feedback
-from .inference import Classify, Detect, Predict, Segment
+from .inference import Classify, Collect, Detect, Predict, Segment
 from .installation import Setup
 from .learning import Cluster, FindSimilar, Learn, SegmentImage
 from .models import ImportModel, InspectModel, OptimizeModel
@@ -22,6 +22,7 @@ _LISTED: tuple[type[Tool], ...] = (
     Detect,
     Classify,
     Predict,
+    Collect,
     Learn,
     FindSimilar,
     Cluster,

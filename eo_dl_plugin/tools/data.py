@@ -121,7 +121,9 @@ class CreateLabels(Tool):
     tags = ("annotate", "draw", "digitize", "training", "review", "correct")
     results = (Result("COUNT", "Labels to review", int),)
 
-    input: RasterLike = declare(RasterInput("Image", "The layers take its CRS.", folder=True))
+    input: RasterLike = declare(
+        RasterInput("Image", "The layers take its CRS.", folder=True, pixels=False)
+    )
     classes: list[str] | None = declare(
         TextList("Classes", "Such as car,truck. Those of the predictions are added.", optional=True)
     )

@@ -8,6 +8,7 @@ from .parameters import (
     RASTER_EXTENSIONS,
     Choice,
     ExtentInput,
+    FileInput,
     Flag,
     ModelInput,
     ModelList,
@@ -39,6 +40,20 @@ RESOLUTION = Number(
     optional=True,
     advanced=True,
     minimum=0.0001,
+)
+_DEVICE = Choice(
+    "Device",
+    "auto takes the fastest that works, and reference is ONNX Runtime in fp32.",
+    default="auto",
+    advanced=True,
+    options=("auto", "cpu", "gpu", "reference"),
+)
+_CONFIDENCE = Number(
+    "Confidence",
+    "The lowest score to keep. By default the model's own, or else 0.25.",
+    optional=True,
+    minimum=0.001,
+    maximum=1,
 )
 
 
@@ -103,15 +118,7 @@ class ModelTool(Tool):
             advanced=True,
         )
     )
-    device: str = declare(
-        Choice(
-            "Device",
-            "auto takes the fastest that works, and reference is ONNX Runtime in fp32.",
-            default="auto",
-            advanced=True,
-            options=("auto", "cpu", "gpu", "reference"),
-        )
-    )
+    device: str = declare(_DEVICE)
     precision: str = declare(
         Choice(
             "Precision",
@@ -188,15 +195,7 @@ class Detect(ModelTool):
     results = (Result("COUNT", "Objects found", int), _FILES, _SKIPPED)
 
     model: str = declare(_model("detect"))
-    confidence: float | None = declare(
-        Number(
-            "Confidence",
-            "The lowest score to keep. By default the model's own, or else 0.25.",
-            optional=True,
-            minimum=0.001,
-            maximum=1,
-        )
-    )
+    confidence: float | None = declare(_CONFIDENCE)
     classes: list[str] | None = declare(
         TextList("Classes", "Keep only these, by name or id.", optional=True)
     )
@@ -298,3 +297,31 @@ class Predict(ModelTool):
 
     model: str = declare(_model("regress", "superresolve"))
     output: str = declare(RasterOutput("Prediction"))
+
+
+@dataclass
+class Collect(Tool):
+    """Run a model on each image of a folder that is new since the last run, and add its features to
+    one layer.
+
+    Use it for a job that runs every night. No row is added twice or ever removed, so your edits
+    stay, and finished images may leave the folder.
+    """
+
+    title = "Add a folder's new images to a layer"
+    group = ModelTool.group
+    function = "inference.collect:collect"
+    tags = ("nightly", "append", "batch", "incremental", "watch folder", "schedule")
+    results = (
+        Result("COUNT", "Rows added", int),
+        Result("IMAGES", "Images that were new", list),
+        _SKIPPED,
+    )
+
+    input: str = declare(FileInput("Folder of images", folder=True))
+    model: str = declare(_model("detect", "segment", "classify"))
+    confidence: float | None = declare(_CONFIDENCE)
+    bands: list[str] | None = declare(BANDS)
+    resolution: float | None = declare(RESOLUTION)
+    device: str = declare(_DEVICE)
+    output: str = declare(VectorOutput("Layer to add to", extensions=("gpkg",), geometry="polygon"))

@@ -64,6 +64,7 @@ class Learn(ImageTool):
     title = "Map from examples"
     function = "learning.learn:learn"
     tags = ("supervised classification", "random forest", "svm", "maximum likelihood", "obia")
+    taught_by = "labels"
     results = (
         Result("OA", "Overall accuracy, cross-validated"),
         Result("MIOU", "Mean IoU, cross-validated"),
@@ -177,6 +178,7 @@ class FindSimilar(ImageTool):
     title = "Find similar places"
     function = "learning.similarity:find_similar"
     tags = ("search", "embedding", "query by example", "similarity")
+    taught_by = "examples"
 
     examples: str = declare(VectorInput("Examples", "Polygons, or points on the things."))
     describe: str = declare(_describe("network"))

@@ -133,9 +133,13 @@ class Input(Parameter):
 
 @dataclass(frozen=True)
 class RasterInput(Input):
-    """Cleans to a ``Raster``. With ``folder``, a folder of images will do too."""
+    """Cleans to a ``Raster``. With ``folder``, a folder of images will do too.
+
+    Without ``pixels``, the tool asks only where it lies.
+    """
 
     folder: bool = False
+    pixels: bool = True
 
     def clean(self, value: Any) -> Raster:
         return Raster(**value) if isinstance(value, dict) else Raster.of(value)

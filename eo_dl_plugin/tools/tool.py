@@ -36,6 +36,7 @@ class Tool:
         group: The toolbox group.
         tags: More words to find it by.
         extras: The optional libraries that it needs, which QGIS installs on its first run.
+        taught_by: The layer whose ground the tool also reads, where that lies outside its area.
         function: ``module:name`` under ``engine``, called with the tool and a ``Job``. It returns
             the values that ``results`` lists.
     """
@@ -45,6 +46,7 @@ class Tool:
     function: ClassVar[str]
     tags: ClassVar[tuple[str, ...]] = ()
     extras: ClassVar[tuple[str, ...]] = ()
+    taught_by: ClassVar[str | None] = None
     results: ClassVar[tuple[Result, ...]] = ()
 
     @classmethod

@@ -31,11 +31,7 @@ class Folder:
         self.skipped: list[str] = []
         self.photos: list[Raster] = []
         self._tiles: list[tuple[Raster, Grid, list[Band]]] = []
-        paths = sorted(
-            path
-            for path in self._path.iterdir()
-            if path.suffix.lower() in EXTENSIONS and not path.name.startswith(".")
-        )
+        paths = image_paths(self._path)
         for path in job.track("Listing images", paths, len(paths)):
             self._add(replace(folder, source=str(path)))
         self.mosaic = self._make_mosaic() if self._tiles else None
@@ -51,7 +47,7 @@ class Folder:
     def _add(self, raster: Raster) -> None:
         try:
             with closing(RasterFile(raster)) as file:
-                if self._is_result(file.dataset.tags()):
+                if is_result(file, self._path):
                     return
                 if file.grid.transform == PHOTO_TRANSFORM:
                     self.photos.append(raster)
@@ -60,13 +56,6 @@ class Folder:
         except InputError as error:
             self.skip(raster.source, error)
         self._job.protect(raster.source)
-
-    def _is_result(self, made_by: dict[str, str]) -> bool:
-        """A sharpened image or a stack is imagery too, unless it was made from this very folder."""
-        tool = made_by.get(tags.TOOL)
-        return tool is not None and (
-            tool not in _GIVE_IMAGERY or made_by.get(tags.INPUT) == self._path.name
-        )
 
     def _make_mosaic(self) -> Mosaic:
         kinds = [_kind(grid, bands) for _, grid, bands in self._tiles]
@@ -84,6 +73,20 @@ class Folder:
         self._job.resources.callback(mosaic.close)
         self._job.log(f"{len(tiles)} georeferenced files run as one mosaic.")
         return mosaic
+
+
+def image_paths(folder: Path) -> list[Path]:
+    found = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in found if path.suffix.lower() in EXTENSIONS)
+
+
+def is_result(file: RasterFile, folder: Path) -> bool:
+    """A sharpened image or a stack is imagery too, unless it was made from this very folder."""
+    made_by = file.dataset.tags()
+    tool = made_by.get(tags.TOOL)
+    return tool is not None and (
+        tool not in _GIVE_IMAGERY or made_by.get(tags.INPUT) == folder.name
+    )
 
 
 def _kind(grid: Grid, bands: list[Band]) -> tuple[object, ...]:

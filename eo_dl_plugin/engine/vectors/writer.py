@@ -43,6 +43,7 @@ class VectorWriter:
         destination: A file, or ``file.gpkg|layername=name``.
         geometry_type: As OGR names it, such as ``MultiPolygon``; ``None`` for a plain table.
         fields: Each field's name and NumPy type, with ``object`` for text.
+        append: Add to the GeoPackage's layer, which keeps its own style, in place of replacing it.
     """
 
     def __init__(
@@ -53,8 +54,10 @@ class VectorWriter:
         geometry_type: str | None,
         fields: Mapping[str, Any],
         style: Style | None = None,
+        append: bool = False,
     ) -> None:
         path, layer = split_layer(destination)
+        self._append = append
         self.count = 0
         #: Facts about the layer, which a GeoPackage keeps. They may be added until it closes.
         self.metadata: dict[str, str] = {}
@@ -124,7 +127,7 @@ class VectorWriter:
             )
         self._batch, self._batch_bytes = [], 0
 
-    def _export(self, path: Path) -> None:
+    def _export(self, path: Path, append: bool = False) -> None:
         package = self._format == ".gpkg"
         options = self._columns | {"OVERWRITE": "YES"} if package else _OPTIONS.get(self._format)
         if (
@@ -134,6 +137,7 @@ class VectorWriter:
         ):
             options = {"RFC7946": "YES"}  # GeoJSON cannot name this CRS, so write degrees.
         with self._write_errors():
+            before = self._count_in(path) if append else 0
             with pyogrio.raw.open_arrow(str(self._spool), batch_size=8192) as (meta, stream):
                 pyogrio.raw.write_arrow(
                     stream,
@@ -144,20 +148,20 @@ class VectorWriter:
                     crs=self._crs,
                     layer_metadata=self.metadata if package else None,
                     layer_options=options if self._geometry_type or package else None,
+                    append=append,
                 )
-            if package:
+            if package and not append:
                 self._store_style(path)
             elif self._style and self._geometry_type and self._format == ".shp":
                 qml = self._style.to_qml(self._geometry_type)
                 path.with_suffix(".qml").write_text(qml, encoding="utf-8")
             # Some drivers write their last bytes as they close, and report no failure there.
-            if (
-                pyogrio.read_info(
-                    str(path), self._layer if package else None, force_feature_count=True
-                )["features"]
-                != self.count
-            ):
+            if self._count_in(path) != before + self.count:
                 raise DataLayerError("features are missing")
+
+    def _count_in(self, path: Path) -> int:
+        layer = self._layer if self._format == ".gpkg" else None
+        return int(pyogrio.read_info(str(path), layer, force_feature_count=True)["features"])
 
     def _store_style(self, path: Path) -> None:
         with closing(sqlite3.connect(path)) as package, package:
@@ -189,7 +193,7 @@ class VectorWriter:
         with self._write_errors():
             staged.unlink()
             _copy_database(target, staged)
-            self._export(staged)
+            self._export(staged, self._append)
             _copy_database(staged, target)
 
     @contextmanager
