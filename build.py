@@ -6,7 +6,7 @@ import argparse
 import subprocess
 import sys
 
-from builder import archive, demo, pins
+from builder import archive, demo, listing, pins, reference
 from builder.environments import ROOT, engine_program, qgis_environment, run
 
 SUITES = ("tests/engine", "tests/qgis")
@@ -18,7 +18,8 @@ def test(arguments: list[str]) -> None:
     options = [word for word in arguments if word not in paths]
     in_qgis = [path for path in paths if path.startswith("tests/qgis")]
     if in_engine := [path for path in paths if path not in in_qgis]:
-        run(engine_program("python"), "-m", "pytest", *in_engine, *options)
+        side_by_side = [] if arguments else ["-n", "auto", "--maxprocesses", "4"]
+        run(engine_program("python"), "-m", "pytest", *in_engine, *options, *side_by_side)
     if in_qgis:
         python, environment = qgis_environment()
         environment["EO_DL_PYTHON"] = str(engine_program("python"))
@@ -26,16 +27,25 @@ def test(arguments: list[str]) -> None:
 
 
 def check(_: list[str]) -> None:
-    """Run ruff, mypy and import-linter."""
+    """Run ruff, mypy, import-linter and the plugin repository's two scanners."""
     run(engine_program("ruff"), "format", "--check")
     run(engine_program("ruff"), "check")
     run(engine_program("mypy"))
     run(engine_program("lint-imports"))
+    run(engine_program("bandit"), "--quiet", "--ini", ".bandit", "--recursive", "eo_dl_plugin")
+    # With no baseline, since ours allows nothing. --no-verify keeps it off the network.
+    scanned = [path for path in archive.shipped_files() if path.name != ".secrets.baseline"]
+    run(engine_program("detect-secrets-hook"), "--no-verify", "metadata.txt", *scanned)
 
 
-def package(_: list[str]) -> None:
-    """Write the plugin to dist/."""
-    print(archive.write(ROOT / "dist"))
+def package(arguments: list[str]) -> None:
+    """Write the plugin to dist/. Takes --author, --email, --repository, --tracker, --homepage."""
+    print(archive.write(ROOT / "dist", listing.from_options(arguments, ROOT)))
+
+
+def document(_: list[str]) -> None:
+    """Write docs/reference.md from the tools' declarations."""
+    reference.PAGE.write_text(reference.render(), encoding="utf-8")
 
 
 def show(_: list[str]) -> None:
@@ -59,6 +69,7 @@ def main() -> int:
         "test": test,
         "check": check,
         "zip": package,
+        "docs": document,
         "pins": pin,
         "model": model,
     }

@@ -80,7 +80,8 @@ def _add(
     definition.setHelp(html.escape(parameter.help, quote=False))
     default = parameter.default
     definition.setDefaultValue(",".join(default) if isinstance(default, (list, tuple)) else default)
-    if parameter.optional:
+    # qgis_process asks for a file that is not optional, even though it has a default.
+    if parameter.optional or (isinstance(parameter, kinds.Input) and not parameter.required):
         definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Optional)
     if parameter.advanced:
         definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)

@@ -31,7 +31,7 @@ PINS = ROOT / "requirements"
 OWN_PYTHON = "EO_DL_PYTHON"
 #: The versions for which every pinned package has a wheel.
 PYTHONS = ">=3.11,<3.14"
-_PROOF = "import cv2, onnx, onnxruntime, pyogrio, pyproj, rasterio, scipy, shapely"
+_PROOF = "import cv2, onnx, onnxruntime, pyogrio, pyproj, rasterio, scipy, shapely, sklearn"
 
 
 @dataclass

@@ -16,7 +16,6 @@ from ..tools import InputError
 from .child import Child, clean_environment, proxy_settings
 from .reporter import Reporter
 
-_NAME = "uv.exe" if sys.platform == "win32" else "uv"
 _MEBIBYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
@@ -77,7 +76,7 @@ class Uv:
     def _find(self) -> Path:
         pins = self._pins.read_text(encoding="utf-8")
         version = pins.split("uv==")[1].split()[0]
-        program = self._home / "uv" / version / _NAME
+        program = self._home / "uv" / version / ("uv.exe" if sys.platform == "win32" else "uv")
         if program.exists():
             return program
         with tempfile.TemporaryDirectory(dir=self._home) as scratch:
@@ -151,7 +150,7 @@ def _pinned_wheel(folder: Path, version: str, pins: str) -> Path:
 
 def _unpack(wheel: Path, scratch: Path, program: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
-        member = next(name for name in archive.namelist() if name.endswith(f"/scripts/{_NAME}"))
+        member = next(n for n in archive.namelist() if n.endswith(f"/scripts/{program.name}"))
         unpacked = Path(archive.extract(member, scratch))
     unpacked.chmod(0o755)
     program.parent.mkdir(parents=True, exist_ok=True)

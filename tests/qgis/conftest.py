@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 from osgeo import gdal
-from qgis.core import QgsProject
+from qgis.core import QgsProject, QgsSettings
 from qgis_fixtures import ROOT, harbour, qgis_process, stripes, write_raster
 
 from builder import archive
@@ -35,6 +35,7 @@ def plugin(qgis_processing, tmp_path_factory):
 def empty_project(monkeypatch):
     # Processing loads results well with no interface, but not with pytest-qgis's stand-in.
     monkeypatch.setattr("processing.gui.Postprocessing.iface", None)
+    QgsSettings().remove("eo_deep_learning")
     yield
     QgsProject.instance().clear()
 

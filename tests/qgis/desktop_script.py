@@ -10,7 +10,7 @@ import processing
 from processing.core.ProcessingResults import resultsList
 from qgis.core import QgsApplication, QgsProject
 from qgis.PyQt.QtCore import QEventLoop, QTimer
-from qgis.utils import iface
+from qgis.utils import iface, plugins
 
 from_test = json.loads(os.environ["DESKTOP_TEST"])
 # QGIS would show a failure in a window that nobody sees.
@@ -27,6 +27,15 @@ def press_run(tool, **parameters):
     dialog.close()
 
 
+def try_on_the_view(text):
+    button, loop = plugins["eo_deep_learning"].button, QEventLoop()
+    QgsApplication.processEvents()  # The canvas takes up new layers a moment later.
+    button.finished.connect(loop.quit)
+    button.menu.aboutToShow.emit()
+    next(action for action in button.menu.actions() if action.text().startswith(text)).trigger()
+    loop.exec()
+
+
 def main():
     project = QgsProject.instance()
     try:
@@ -35,9 +44,10 @@ def main():
         press_run("segment", MODEL=from_test["segmenter"])
         press_run("assessmap", INPUT="town classes", REFERENCE="town classes")
         press_run("change", INPUT="town classes", AFTER="town classes")
+        try_on_the_view("segment:")
         for algorithm in QgsApplication.processingRegistry().providerById("eodl").algorithms():
             processing.createAlgorithmDialog(algorithm.id()).close()
-        layers = {layer.name(): layer.renderer().type() for layer in project.mapLayers().values()}
+        layers = sorted((x.name(), x.renderer().type()) for x in project.mapLayers().values())
         reports = [Path(result.filename).suffix for result in resultsList.getResults()]
         Path(from_test["answer"]).write_text(json.dumps([layers, reports]))
     finally:

@@ -21,7 +21,8 @@ from qgis.core import (
     QgsProject,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QSize
+from qgis.PyQt.QtCore import QBuffer, QSize
+from qgis.PyQt.QtGui import QImage
 
 gdal.UseExceptions()
 
@@ -56,6 +57,12 @@ def write_raster(path, data, crs=UTM, driver="GTiff", nodata=None):
         memory.SetProjection(crs)
     gdal.Translate(str(path), memory, format=driver, noData=nodata)
     return str(path)
+
+
+def png(pixels):
+    (height, width, _), buffer, data = pixels.shape, QBuffer(), pixels.tobytes()
+    QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888).save(buffer, "PNG")
+    return bytes(buffer.data())
 
 
 def read_raster(path):

@@ -28,10 +28,10 @@ def test_dialogs_run_with_their_defaults_and_load_the_results(profile, segment, 
         check=True,
     )
     layers, reports = json.loads(answer.read_text())
-    assert layers == {
-        "Objects": "categorizedSymbol",
-        "town": "multibandcolor",
-        "town classes": "paletted",
-        "town classes changes": "paletted",
-    }
+    assert layers == [
+        ["Objects", "categorizedSymbol"],
+        ["town", "multibandcolor"],
+        *[["town classes", "paletted"]] * 2,  # The second is from the toolbar.
+        ["town classes changes", "paletted"],
+    ]
     assert reports == [".html"]

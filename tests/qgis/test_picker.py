@@ -3,6 +3,9 @@ from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingModelAl
 from qgis.gui import QgsProcessingModelerParameterWidget
 from qgis.PyQt import sip
 from qgis.PyQt.QtWidgets import QDialog
+from qgis_fixtures import Source, run
+
+from eo_dl_plugin.qgis_side.picker import Picker
 
 
 class ModelerParametersDialog(QDialog):
@@ -54,6 +57,32 @@ def test_an_optional_model_starts_empty(wrapper_for):
     assert wrapper.parameterValue() == "trees"
 
 
-def test_the_modeler_keeps_its_own_box(wrapper_for):
-    dialog = ModelerParametersDialog()
-    assert isinstance(wrapper_for("segment", "MODEL", dialog), QgsProcessingModelerParameterWidget)
+def test_the_modelers_own_box_holds_a_picker(wrapper_for):
+    box = wrapper_for("detect", "MODEL", ModelerParametersDialog())
+    assert isinstance(box, QgsProcessingModelerParameterWidget)
+    box.setWidgetValue(Source.fromStaticValue("ships"))
+    picker = box.findChild(Picker)
+    assert picker.value == "ships"
+    picker.choose("trees")
+    assert box.value().staticValue() == "trees"
+
+
+def test_models_that_were_made_or_used_come_first(wrapper_for, segment, models, tmp_path):
+    run("segment", **segment)
+    run(
+        "cluster",
+        input=segment["input"],
+        output_model=tmp_path / "a.onnx",
+        output=tmp_path / "a.tif",
+    )
+    box = wrapper_for("segment", "MODEL", QDialog()).widget.box
+    listed = [box.itemData(n) for n in range(box.count())]
+    assert listed == [str(tmp_path / "a.onnx"), models["segment"], "buildings", "landcover"]
+    assert box.itemText(0).startswith("a: your own")
+    assert wrapper_for("detect", "MODEL", QDialog()).parameterValue() == "ships"
+    (tmp_path / "a.onnx").unlink()
+    assert wrapper_for("segment", "MODEL", QDialog()).parameterValue() == models["segment"]
+
+
+def test_a_chain_in_the_toolbox_has_a_picker(wrapper_for):
+    assert wrapper_for("Train and count by zone", "model", QDialog()).parameterValue() == "vehicles"

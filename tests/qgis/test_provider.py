@@ -1,5 +1,6 @@
 import configparser
 import tomllib
+from pathlib import Path
 
 import pytest
 from qgis.core import Qgis, QgsApplication, QgsProcessingException
@@ -15,12 +16,15 @@ FLAGS = Qgis.ProcessingParameterFlag
 def test_every_declaration_is_an_algorithm(tool):
     algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"eodl:{tool.id()}")
     assert algorithm.displayName() == tool.title
+    assert Path(algorithm.svgIconPath()).exists() and tool.tags
     assert "<model>" not in algorithm.shortHelpString()
     outputs = {result.name for result in tool.results}
     for field, declared in tool.parameters().items():
         definition = algorithm.parameterDefinition(field.upper())
         assert definition.description() == declared.label
-        assert bool(definition.flags() & FLAGS.Optional) == declared.optional
+        assert bool(definition.flags() & FLAGS.Optional) >= declared.optional
+        if not declared.required:
+            assert definition.checkValueIsAcceptable(None)
         assert bool(definition.flags() & FLAGS.Advanced) == declared.advanced
         assert definition.isDestination() == isinstance(declared, Output)
         if declared.default is not None:

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 from osgeo import gdal
 from qgis.core import QgsGeometry, QgsProcessingException, QgsRasterLayer, QgsRectangle
-from qgis.PyQt.QtCore import QBuffer
-from qgis.PyQt.QtGui import QImage
 from qgis_fixtures import (
     Log,
     memory_layer,
+    png,
     qgis_process,
     read_raster,
     results_of,
@@ -40,12 +39,8 @@ def pattern(columns, rows):
     return (columns[None] + rows[:, None] // 2) % 3
 
 
-def png(classes):
-    pixels = np.where(classes[..., None] == np.arange(3), 200, 30).astype(np.uint8)
-    height, width = classes.shape
-    buffer, data = QBuffer(), pixels.tobytes()
-    QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888).save(buffer, "PNG")
-    return bytes(buffer.data())
+def tile(classes):
+    return png(np.where(classes[..., None] == np.arange(3), 200, 30).astype(np.uint8))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -54,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         if query.get("REQUEST") == "GetCapabilities":
             self.reply(CAPABILITIES.format(url=self.server.url).encode(), "text/xml")
         elif query:
-            self.reply(png(np.ones((int(query["HEIGHT"]), int(query["WIDTH"])), int)))
+            self.reply(tile(np.ones((int(query["HEIGHT"]), int(query["WIDTH"])), int)))
         else:
             zoom, column, row = map(int, re.findall(r"\d+", self.path))
             self.server.asked.add((zoom, column - COLUMN, row - ROW))
@@ -62,7 +57,7 @@ class Handler(BaseHTTPRequestHandler):
             if (column - COLUMN, row - ROW) in self.server.broken:
                 self.send_error(404)
             else:
-                self.reply(png(pattern(*(np.arange(256) + 256 * n for n in (column, row)))))
+                self.reply(tile(pattern(*(np.arange(256) + 256 * n for n in (column, row)))))
 
     def reply(self, body, kind="image/png"):
         self.send_response(200)
@@ -188,3 +183,11 @@ def test_wms(server, tiles):
     classes = read_raster(output)
     assert classes.shape == pytest.approx((SIDE / 4, SIDE / 4), abs=2)
     assert (classes[1:-1, 1:-1] == 1).all()
+
+
+def test_examples_outside_the_area_are_fetched_too(server, tiles):
+    labels = area((3.2, 0.2, 3.3, 0.3), (3.6, 0.6, 3.7, 0.7))
+    given = {"labels": labels, "class_field": "name", "area": area((0.3, 0.3, 0.7, 0.7))}
+    given |= {"resolution": 1.2, "describe": "bands", "output": "TEMPORARY_OUTPUT"}
+    assert run("learn", input=tiles["input"], **given)["CLASSES"] == ["zone 0", "zone 1"]
+    assert {column for _, column, _ in server.asked} <= {-1, 0, 2, 3}

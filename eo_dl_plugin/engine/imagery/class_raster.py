@@ -6,7 +6,7 @@ import json
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from xml.etree import ElementTree  # nosec B405: parses only what GDAL itself serialised
+from xml.etree import ElementTree  # nosec B405  # parses only what GDAL itself serialised
 
 import numpy as np
 import rasterio.shutil

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
-from xml.etree import ElementTree  # nosec B405: only writes
+from xml.etree import ElementTree  # nosec B405  # only writes
 
 import numpy as np
 import rasterio

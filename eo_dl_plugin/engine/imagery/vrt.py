@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-from xml.etree import ElementTree  # nosec B405: parses only what GDAL itself serialised
+from xml.etree import ElementTree  # nosec B405  # parses only what GDAL itself serialised
 
 import numpy as np
 import rasterio

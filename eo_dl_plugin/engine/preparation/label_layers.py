@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree  # nosec B405: parses only the style that was just written
+from xml.etree import ElementTree  # nosec B405  # parses only the style that was just written
 
 import numpy as np
 import pyogrio

@@ -59,18 +59,18 @@ class OpenVino(Runtime):
             compiled = _import(blob, settings) or _compile(graph(), blob, settings)
         except RuntimeError as error:
             raise RuntimeFailure(str(error)) from error
-        requests: queue.LifoQueue[Any] = queue.LifoQueue()
+        idle: queue.LifoQueue[Any] = queue.LifoQueue()
         for _ in range(streams):
-            requests.put(compiled.create_infer_request())
+            idle.put(compiled.create_infer_request())
 
         def run(batch: np.ndarray) -> list[np.ndarray]:
-            request = requests.get()
+            request = idle.get()
             try:
                 return list(request.infer([batch], share_inputs=True).to_tuple())
             except RuntimeError as error:
                 raise RuntimeFailure(str(error)) from error
             finally:
-                requests.put(request)
+                idle.put(request)
 
         return run
 

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree  # nosec B405: only writes
+from xml.etree import ElementTree  # nosec B405  # only writes
 
 import numpy as np
 import shapely

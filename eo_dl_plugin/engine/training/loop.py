@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-import pickle  # nosec B403: only for its error
+import pickle  # nosec B403  # only for its error
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from xml.etree import ElementTree  # nosec B405: only writes
+from xml.etree import ElementTree  # nosec B405  # only writes
 
 import numpy as np
 

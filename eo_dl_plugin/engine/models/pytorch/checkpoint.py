@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
+import pickle  # nosec B403  # only for its error
 import re
 from dataclasses import dataclass
 from pathlib import Path

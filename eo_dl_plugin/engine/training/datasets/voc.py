@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from xml.etree import ElementTree  # nosec B405: expat limits entities, and fetches none
+from xml.etree import ElementTree  # nosec B405  # expat limits entities, and fetches none
 
 import shapely
 
