@@ -63,6 +63,15 @@ def segment(bench: Bench) -> None:
     image = bench.town(6144, 6144)
     row("segment, 6144 px", 6144**2, bench.segment(image))
     bare("U-Net", bench.unet, 512)
+    rounded, output = bench.work / "int8.onnx", bench.work / "int8.tif"
+    calibration = measure(eo_dl("optimizemodel", bench.unet, "--image", image, "--output", rounded))
+    measure(eo_dl("segment", bench.town(512, 512), "--model", rounded, "--output", output))
+    row(
+        "in int8", 6144**2, measure(eo_dl("segment", image, "--model", rounded, "--output", output))
+    )
+    with rasterio.open(output) as one, rasterio.open(bench.work / "classes.tif") as other:
+        alike = (one.read() == other.read()).mean()
+    print(f"| optimizemodel | {calibration.seconds:.1f} s | {alike:.2%} alike | |", flush=True)
     geodeep(bench, image)
 
 

@@ -18,13 +18,17 @@ def precision() -> str:
     return OpenVino().precisions()[0]
 
 
-def windows_a_second(model: Path, batch: int = 1, seconds: float = 5) -> float:
-    """The unchanged file under OpenVINO, in the fastest precision and the better of two modes."""
+def windows_a_second(model: Path, batch: int = 1, seconds: float = 5, side: int = 0) -> float:
+    """The unchanged file under OpenVINO, in the fastest precision and the better of two modes.
+
+    ``side`` is for a model that takes any size.
+    """
     openvino = import_openvino()
     core, rates = openvino.Core(), []
     for mode in ("LATENCY", "THROUGHPUT"):
         graph = core.read_model(model)
-        shape = [batch, *(side.get_length() for side in list(graph.input().partial_shape)[1:])]
+        sides = list(graph.input().partial_shape)[1:]
+        shape = [batch, *(n.get_length() if n.is_static else side for n in sides)]
         graph.reshape(shape)
         queue = openvino.AsyncInferQueue(
             core.compile_model(graph, "CPU", {"PERFORMANCE_HINT": mode})

@@ -26,13 +26,13 @@ warnings.filterwarnings("ignore", "'crs' was not provided")
 _PITCH = 10_000
 
 
-def score_masks(model: Path, parts: Sequence[Path]) -> dict[str, float]:
+def score_masks(model: Path, parts: Sequence[Path], **settings) -> dict[str, float]:
     """``parts`` are folders with ``images`` and ``labels``. Gives each class id's IoU too."""
     found, true = [], []
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         for image in _images(parts):
-            Segment(input=image, model=model, output=work / "map.tif").run()
+            Segment(input=image, model=model, output=work / "map.tif", **settings).run()
             with (
                 rasterio.open(next(_labels(image, "*"))) as mask,
                 rasterio.open(work / "map.tif") as m,

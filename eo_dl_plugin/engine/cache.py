@@ -46,7 +46,21 @@ def _root(name: str) -> Path:
 
 def file_identity(path: Path) -> tuple[object, ...]:
     status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return (
+        os.path.abspath(path),
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+    )
+
+
+def code_identity(*packages: str) -> list[tuple[object, ...]]:
+    """What is kept holds only as long as these folders of the engine do not change."""
+    engine = Path(__file__).parent
+    return [
+        file_identity(path) for name in packages for path in sorted((engine / name).rglob("*.py"))
+    ]
 
 
 def store(path: Path, content: bytes | memoryview) -> None:

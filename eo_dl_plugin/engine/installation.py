@@ -10,9 +10,9 @@ from typing import Any
 
 from ..tools import InputError
 from ..tools.installation import Setup
+from .cores import core_count
 from .job import Job
 from .runtimes import RUNTIMES
-from .runtimes.runtime import core_count
 
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "pyogrio", "rasterio", "shapely")
 _TRAIN_LIBRARIES = ("torch", "torchvision", "timm", "segmentation_models_pytorch", "safetensors")

@@ -40,7 +40,7 @@ class Job:
         self.resources = ExitStack()
         self._feedback = feedback
         self._outputs = outputs or {}
-        self._inputs: set[str] = set()
+        self._inputs: dict[object, str] = {}
         self._folders: list[Path] = []
         self._merges: list[Callable[[], None]] = []
         self._moves: list[Callable[[], None]] = []
@@ -80,11 +80,12 @@ class Job:
 
     def protect(self, source: str) -> None:
         """Refuse to go on if an output would overwrite this input."""
-        self._inputs.add(os.path.realpath(split_layer(source)[0]))
+        path = split_layer(source)[0]
+        self._inputs[_identity(path)] = path
         for name, destination in self._outputs.items():
             if _clash(source, destination):
                 raise InputError(
-                    f"{name} would overwrite the input {split_layer(source)[0]}. Choose another "
+                    f"{name} would overwrite the input {path}. Choose another "
                     "file or, in a GeoPackage, give both a different |layername=."
                 )
 
@@ -99,7 +100,7 @@ class Job:
         """The path at which to write an output. It and its sidecars move into place on success."""
         target = Path(destination).resolve()
         _check_destination(target)
-        if publish is None and str(target) in self._inputs:
+        if publish is None and _identity(target) in self._inputs:
             raise InputError(f"{target} is an input. Give the output another name.")
         return self._stage(target, publish or replace_file)
 
@@ -127,7 +128,7 @@ class Job:
         """An empty folder that replaces the destination, if that holds only a job's files."""
         target = Path(destination).resolve()
         _check_parent(target)
-        if any(Path(source).is_relative_to(target) for source in self._inputs):
+        if any(Path(path).resolve().is_relative_to(target) for path in self._inputs.values()):
             raise InputError(f"The folder {target} holds an input. Choose a new or empty folder.")
         check_replaceable(target)
         staged = self._stage(target, replace_folder)
@@ -181,6 +182,13 @@ def _clash(first: str, second: str) -> bool:
     (one, one_layer), (other, other_layer) = split_layer(first), split_layer(second)
     if one_layer and other_layer and one_layer.lower() != other_layer.lower():
         return False
-    if os.path.exists(one) and os.path.exists(other):
-        return os.path.samefile(one, other)
-    return os.path.realpath(one) == os.path.realpath(other)
+    return _identity(one) == _identity(other)
+
+
+def _identity(path: str | Path) -> object:
+    """The same under every name of a file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

@@ -11,7 +11,7 @@ from typing import Any
 from qgis import core
 from qgis.core import Qgis
 
-from ..tools import Tool
+from ..tools import Stack, Tool
 from ..tools import parameters as kinds
 from ..tools.tool import Result
 
@@ -59,7 +59,7 @@ def define(algorithm: core.QgsProcessingAlgorithm, tool: type[Tool]) -> None:
                 "Or a folder of images",
                 "Used in place of the layer above.",
                 optional=True,
-                advanced=parameter.advanced,
+                advanced=tool is not Stack,  # whose usual input, a satellite product, is one
                 folder=True,
             )
             _add(algorithm, folder_name(name), folder, tool)
@@ -159,7 +159,9 @@ def _number(name: str, parameter: kinds.Number) -> Any:
         definition.setMinimum(parameter.minimum)
     if math.isfinite(parameter.maximum):
         definition.setMaximum(parameter.maximum)
-    definition.setMetadata({"widget_wrapper": {"decimals": 4}})
+    definition.setMetadata(
+        {"widget_wrapper": {"decimals": 4 if 0 < parameter.minimum < 0.01 else 2}}
+    )
     return definition
 
 

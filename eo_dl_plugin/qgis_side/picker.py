@@ -29,6 +29,9 @@ class Picker(QWidget):
         super().__init__()
         self.box, self.note, browse = QComboBox(), QLabel(), QToolButton()
         self.box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.box.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
         if optional:
             self.box.addItem("", None)
         for text, value, _ in known_models.suited_to(tasks):

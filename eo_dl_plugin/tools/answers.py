@@ -63,8 +63,9 @@ def table(label: str, text: str) -> VectorOutput:
 class Summarize(Tool):
     """Count objects, or add up the area of each class, in each zone.
 
-    Each zone also gets the share of it that was observed. A zone that was not observed gets empty
-    figures, never zero. An object on a border counts once.
+    Use it for figures by block, district or car park. Each zone also gets the share of it that was
+    observed. A zone that was not observed gets empty figures, never zero. An object on a border
+    counts once.
     """
 
     title = "Count and sum by zone"
@@ -80,11 +81,11 @@ class Summarize(Tool):
 
     input: RasterLike = declare(LayerInput("Objects or class map"))
     zones: str = declare(VectorInput("Zones", geometry="polygon"))
-    class_field: str | None = declare(field_of_classes("Class field", "input"))
+    class_field: str | None = declare(field_of_classes("Class field", "input"), advanced=True)
     classes: list[str] | None = declare(
         TextList("Classes", "Count only these, by name or id.", optional=True)
     )
-    observed: RasterLike | None = declare(observed_ground("Observed ground"))
+    observed: RasterLike | None = declare(observed_ground("Observed ground"), advanced=True)
     compare_field: str | None = declare(
         FieldName(
             "Outside figures",
@@ -92,6 +93,7 @@ class Summarize(Tool):
             optional=True,
             parent="zones",
             numeric=True,
+            advanced=True,
         )
     )
     output: str = declare(VectorOutput("Zones with figures", geometry="polygon"))
@@ -102,9 +104,9 @@ class Summarize(Tool):
 class Change(Tool):
     """Find what changed between two class maps, or between two layers of objects.
 
-    Class maps give a from-to raster. Objects, such as a building register and new footprints, are
-    marked new, gone, extended or kept, and keep the register's fields. Ground that one of the dates
-    did not see is marked not observed.
+    Use it on two dates, or to bring a register up to date. Class maps give a from-to raster.
+    Objects, such as a building register and new footprints, are marked new, gone, extended or kept,
+    and keep the register's fields. Ground that one of the dates did not see is marked not observed.
     """
 
     title = "Find changes"
@@ -124,10 +126,14 @@ class Change(Tool):
 
     input: RasterLike = declare(LayerInput("Before", "A class map, objects or a register."))
     after: RasterLike = declare(LayerInput("After", "A layer of the same kind."))
-    observed: RasterLike | None = declare(observed_ground("Ground observed before"))
-    observed_after: RasterLike | None = declare(observed_ground("Ground observed after"))
-    class_field: str | None = declare(field_of_classes("Class field before", "input"))
-    after_field: str | None = declare(field_of_classes("Class field after", "after"))
+    observed: RasterLike | None = declare(observed_ground("Ground observed before"), advanced=True)
+    observed_after: RasterLike | None = declare(
+        observed_ground("Ground observed after"), advanced=True
+    )
+    class_field: str | None = declare(
+        field_of_classes("Class field before", "input"), advanced=True
+    )
+    after_field: str | None = declare(field_of_classes("Class field after", "after"), advanced=True)
     min_area: float = declare(
         Number(
             "Smallest new object (m²)",
@@ -164,7 +170,7 @@ class Change(Tool):
             minimum=0,
         )
     )
-    distance: float | None = declare(DISTANCE)
+    distance: float | None = declare(DISTANCE, advanced=True)
     match: str = declare(MATCH)
     same_classes: list[str] | None = declare(SAME_CLASSES)
     output: str = declare(LayerOutput("Changes"))

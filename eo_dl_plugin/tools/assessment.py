@@ -34,8 +34,9 @@ _TRAINING = Result("TRAINING_SHARE", "Share of what was scored that lies on the 
 class AssessMap(Tool):
     """Score a class map, or classified features, against a raster, polygons or points.
 
-    It gives the confusion matrix and the usual accuracies. Against labelled points from Draw points
-    to check, it also estimates each class's true area with a 95% interval.
+    Use it before you rely on a map, or to compare two models. It gives the confusion matrix and the
+    usual accuracies. Against labelled points from Draw points to check, it also estimates each
+    class's true area with a 95% interval.
     """
 
     title = "Assess a map"
@@ -66,7 +67,9 @@ class AssessMap(Tool):
     )
     class_field: str | None = declare(field_of_classes("Class field of the reference", "reference"))
     area: str | None = declare(_AREA)
-    input_field: str | None = declare(field_of_classes("Class field of the features", "input"))
+    input_field: str | None = declare(
+        field_of_classes("Class field of the features", "input"), advanced=True
+    )
     match: str = declare(
         replace(MATCH, help=MATCH.help.partition(" none ")[0], options=("auto", "id"))
     )
@@ -97,8 +100,9 @@ class AssessMap(Tool):
 class AssessObjects(Tool):
     """Score found objects against reference polygons or points.
 
-    Objects match by the overlap of their outlines, so rotated boxes count properly. To find the
-    best confidence, run the detector with a low one.
+    Use it to judge a detector on ground that you have labelled. Objects match by the overlap of
+    their outlines, so rotated boxes count properly. To find the best confidence, run the detector
+    with a low one.
     """
 
     title = "Assess objects"
@@ -125,9 +129,9 @@ class AssessObjects(Tool):
     reference: str = declare(VectorInput("Reference", "Polygons or points."))
     class_field: str | None = declare(field_of_classes("Class field of the reference", "reference"))
     area: str | None = declare(_AREA)
-    observed: RasterLike | None = declare(observed_ground("Observed ground"))
+    observed: RasterLike | None = declare(observed_ground("Observed ground"), advanced=True)
     classes: list[str] | None = declare(
-        TextList("Classes", "Score only these, by name or id.", optional=True)
+        TextList("Classes", "Score only these, by name or id.", optional=True, advanced=True)
     )
     iou: float = declare(
         Number(
@@ -138,7 +142,7 @@ class AssessObjects(Tool):
             maximum=1,
         )
     )
-    distance: float | None = declare(DISTANCE)
+    distance: float | None = declare(DISTANCE, advanced=True)
     match: str = declare(MATCH)
     same_classes: list[str] | None = declare(SAME_CLASSES)
     confidence: float | None = declare(
@@ -149,9 +153,17 @@ class AssessObjects(Tool):
             advanced=True,
         )
     )
-    input_field: str | None = declare(field_of_classes("Class field of the found objects", "input"))
+    input_field: str | None = declare(
+        field_of_classes("Class field of the found objects", "input"), advanced=True
+    )
     score_field: str | None = declare(
-        FieldName("Score field", "By default score or confidence.", optional=True, numeric=True)
+        FieldName(
+            "Score field",
+            "By default score or confidence.",
+            optional=True,
+            numeric=True,
+            advanced=True,
+        )
     )
     output: str | None = declare(VectorOutput("Hits, misses and false alarms", optional=True))
     output_report: str | None = declare(_REPORT)
@@ -162,8 +174,8 @@ class AssessObjects(Tool):
 class SamplePoints(Tool):
     """Draw random points in each class of a map, to check by eye or in the field.
 
-    Type each point's true class in its field reference, then give the points to Assess a map for
-    unbiased accuracies and areas.
+    Use it when you have no reference data. Type each point's true class in its field reference,
+    then give the points to Assess a map for unbiased accuracies and areas.
     """
 
     title = "Draw points to check"
@@ -185,6 +197,7 @@ class SamplePoints(Tool):
             default=50,
             minimum=2,
             integer=True,
+            advanced=True,
         )
     )
     seed: int = declare(

@@ -27,8 +27,8 @@ _CONFIDENCE = "A raster from 0 to 1 on the same grid, as segment writes it."
 class Polygonize(Tool):
     """Turn a class raster of any size into polygons, or roads into centre lines.
 
-    Each region becomes one whole, valid polygon with its class and area. Only nodata and a class
-    named background are left out.
+    Use it to edit, measure or square what a map shows. Each region becomes one whole, valid polygon
+    with its class and area. Only nodata and a class named background are left out.
     """
 
     title = "Class map to polygons"
@@ -39,7 +39,9 @@ class Polygonize(Tool):
 
     input: RasterLike = declare(_CLASS_MAP)
     confidence: RasterLike | None = declare(
-        RasterInput("Confidence", f"{_CONFIDENCE} Each polygon gets its mean.", optional=True)
+        RasterInput(
+            "Confidence", f"{_CONFIDENCE} Each polygon gets its mean.", optional=True, advanced=True
+        )
     )
     classes: list[str] | None = declare(
         TextList("Classes", "Keep only these, by name or id.", optional=True)
@@ -66,6 +68,7 @@ class Polygonize(Tool):
             "Smaller holes, and whatever lies in them, join the polygon around them.",
             default=0.0,
             minimum=0,
+            advanced=True,
         )
     )
     split: bool = declare(
@@ -154,8 +157,9 @@ class Aggregate(Tool):
 class Regularize(Tool):
     """Give building footprints straight walls and right angles.
 
-    A footprint that no such shape fits within the tolerance, such as a round one, stays as it is
-    and has 0 in the field squared. Features keep their fields.
+    Use it on the polygons of a building map. A footprint that no such shape fits within the
+    tolerance, such as a round one, stays as it is and has 0 in the field squared. Features keep
+    their fields.
     """
 
     title = "Square building footprints"
@@ -183,7 +187,8 @@ class Regularize(Tool):
 class Refine(Tool):
     """Remove speckle from a class raster, or fit its edges to the image.
 
-    The result has the same grid, classes and nodata.
+    Use it on a noisy map, before you make polygons. The result has the same grid, classes and
+    nodata.
     """
 
     title = "Refine a class map"

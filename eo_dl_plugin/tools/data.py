@@ -47,8 +47,9 @@ _STYLED = ("gpkg", "shp")
 class Stack(Tool):
     """Put the bands of several layers, or of a Sentinel-2 or Landsat product, on one grid.
 
-    The grid is the first layer's. A product's offsets are removed and its cloud becomes nodata.
-    Bands are named, so that models find the ones that they need.
+    Use it to prepare a downloaded scene, or to add heights and indices. The grid is the first
+    layer's. A product's offsets are removed and its cloud becomes nodata. Bands are named, so that
+    models find the ones that they need.
     """
 
     title = "Stack bands"
@@ -72,10 +73,17 @@ class Stack(Tool):
         TextList("Indices to add", "Any of ndvi, ndwi, mndwi, ndbi and nbr.", optional=True)
     )
     surface: RasterLike | None = declare(
-        RasterInput("Surface model", "With TERRAIN, adds height above ground.", optional=True)
+        RasterInput(
+            "Surface model", "With TERRAIN, adds height above ground.", optional=True, advanced=True
+        )
     )
     terrain: RasterLike | None = declare(
-        RasterInput("Terrain model", "The bare ground, in the surface's units.", optional=True)
+        RasterInput(
+            "Terrain model",
+            "The bare ground, in the surface's units.",
+            optional=True,
+            advanced=True,
+        )
     )
     decibels: str = declare(
         Choice(
@@ -83,11 +91,15 @@ class Stack(Tool):
             "Applies to bands named VV, VH, HH or HV, or else to all of the image's.",
             default="none",
             options=("none", "power", "amplitude"),
+            advanced=True,
         )
     )
     reference: RasterLike | None = declare(
         RasterInput(
-            "Match the histogram to", "An image like the model's training imagery.", optional=True
+            "Match the histogram to",
+            "An image like the model's training imagery.",
+            optional=True,
+            advanced=True,
         )
     )
     extent: Extent | str | None = declare(ExtentInput("Extent", optional=True))
@@ -111,8 +123,9 @@ class Stack(Tool):
 class CreateLabels(Tool):
     """Make a layer to draw labels in, with a list of classes, and one to mark reviewed ground.
 
-    Given predictions, the labels start from them, least confident first. Correct them, outline the
-    ground that you have checked, and give that outline as AREA when you export or train.
+    Use it before you train, or to correct a result. Given predictions, the labels start from them,
+    least confident first. Correct them, outline the ground that you have checked, and give that
+    outline as AREA when you export or train.
     """
 
     title = "Create label layers"
@@ -138,7 +151,7 @@ class CreateLabels(Tool):
     predictions: str | None = declare(
         VectorInput("Predictions", "Features from detect, segment or classify.", optional=True)
     )
-    class_field: str | None = declare(field_of_classes("Class field", "predictions"))
+    class_field: str | None = declare(field_of_classes("Class field", "predictions"), advanced=True)
     output: str = declare(VectorOutput("Labels", extensions=_STYLED))
     output_area: str | None = declare(
         VectorOutput(
@@ -155,8 +168,9 @@ class CreateLabels(Tool):
 class ExportChips(Tool):
     """Cut an image and its labels into a training dataset.
 
-    Only labelled ground is exported: inside AREA, or else near the labels. Validation chips come
-    from their own blocks of ground, and share no pixel with any other chip.
+    Use it to train in another program; our trainers read layers as they are. Only labelled ground
+    is exported: inside AREA, or else near the labels. Validation chips come from their own blocks
+    of ground, and share no pixel with any other chip.
     """
 
     title = "Export training chips"
@@ -189,7 +203,7 @@ class ExportChips(Tool):
             geometry="polygon",
         )
     )
-    width: float | None = declare(WIDTH)
+    width: float | None = declare(WIDTH, advanced=True)
     size: int = declare(
         Number("Chip size (px)", default=256, minimum=8, maximum=4096, integer=True)
     )

@@ -206,9 +206,12 @@ class Detect(ModelTool):
             "overlapping or close boxes of a class, which suits sparse objects.",
             default="suppress",
             options=("suppress", "aggregate"),
+            advanced=True,
         )
     )
-    points: bool = declare(Flag("Write points", "Write each object's centre instead of its shape."))
+    points: bool = declare(
+        Flag("Write points", "Write each object's centre instead of its shape.", advanced=True)
+    )
     distance: float = declare(
         Number(
             "Aggregation distance (m)",

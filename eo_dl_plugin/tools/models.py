@@ -30,7 +30,8 @@ _RESULTS = (
 class InspectModel(Tool):
     """Show what a model says about itself, and what had to be assumed.
 
-    To correct anything, save the card beside the model as <model>.json and edit it.
+    Use it when a result looks wrong. To correct anything, save the card beside the model as
+    <model>.json and edit it.
     """
 
     title = "Inspect a model"
@@ -47,8 +48,9 @@ class InspectModel(Tool):
 class ImportModel(Tool):
     """Make one ONNX file that describes itself, from PyTorch weights or from any ONNX file.
 
-    Fill in only what the model does not say, or says wrongly. PyTorch files need the train extra.
-    They are checked against their export, and no code in them is run.
+    Use it to bring a model from elsewhere. Fill in only what the model does not say, or says
+    wrongly. PyTorch files need the train extra. They are checked against their export, and no code
+    in them is run.
     """
 
     title = "Import a model"

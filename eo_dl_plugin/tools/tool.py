@@ -13,8 +13,9 @@ from .feedback import Feedback
 from .parameters import Output, Parameter
 
 
-def declare(parameter: Parameter) -> Any:
-    """Make a dataclass field that carries its parameter."""
+def declare(parameter: Parameter, advanced: bool = False) -> Any:
+    """Make a dataclass field that carries its parameter. ``advanced`` is for a shared one."""
+    parameter = dataclasses.replace(parameter, advanced=advanced or parameter.advanced)
     return dataclasses.field(default=parameter.default, metadata={"parameter": parameter})
 
 

@@ -79,6 +79,7 @@ class Trainer(Tool):
             "hours or a GPU.",
             default="fast",
             options=("fast", "balanced", "accurate"),
+            advanced=True,
         )
     )
     minutes: float = declare(Number("Minutes", default=10, minimum=0.01, maximum=20_000))
@@ -196,7 +197,7 @@ class TrainSegmenter(Trainer):
     results = (Result("MIOU", "Mean IoU on the ground set aside"), *_RESULTS)
 
     base_model: str | None = declare(_base_model("segment"))
-    width: float | None = declare(WIDTH)
+    width: float | None = declare(WIDTH, advanced=True)
     margin: float | None = declare(MARGIN)
     architecture: str = declare(
         _architecture(
@@ -230,7 +231,7 @@ class TrainDetector(Trainer):
     results = (Result("AP50", "AP50 on the ground set aside"), *_RESULTS)
 
     base_model: str | None = declare(_base_model("detect"))
-    width: float | None = declare(WIDTH)
+    width: float | None = declare(WIDTH, advanced=True)
     margin: float | None = declare(MARGIN)
     architecture: str = declare(
         _architecture(
@@ -245,8 +246,9 @@ class TrainDetector(Trainer):
 class TrainClassifier(Trainer):
     """Train a model that labels whole scenes or features, such as parcels or roofs.
 
-    For several classes on one feature, part them with semicolons. Run the model with Label scenes
-    or features. Cancelling keeps the best model so far, and the same run then resumes.
+    Use it when the shapes are known and only their kind is not. For several classes on one feature,
+    part them with semicolons. Run the model with Label scenes or features. Cancelling keeps the
+    best model so far, and the same run then resumes.
     """
 
     title = "Train to label scenes or features"

@@ -10,6 +10,7 @@ from shapely import affinity
 
 from eo_dl_plugin.engine.imagery.ground import reproject
 from eo_dl_plugin.engine.vectors.layer import read_layer
+from eo_dl_plugin.engine.vectors.rectangles import plain_rectangles
 from eo_dl_plugin.engine.vectors.squaring import square
 from eo_dl_plugin.tools import Regularize
 
@@ -132,3 +133,18 @@ def test_a_footprint_does_not_give_way_to_the_ground_around_it(tmp_path, reach, 
     layer = read_layer(Regularize(source, output=tmp_path / "out.gpkg").run()["OUTPUT"])
     assert layer.geometry[0].area == pytest.approx(HOUSE.area, rel=0.01)
     assert shapely.get_num_coordinates(layer.geometry[0]) == 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rectangles_fitted_in_bulk_are_those_fitted_one_by_one(seed):
+    random, shapes = np.random.default_rng(seed), []
+    for number in range(40):
+        shape = shapely.box(0, 0, *random.uniform(5, 20, 2))
+        shape = shape - shapely.box(-1, -1, 2.5, 2.5) if number % 2 else shape
+        shape = shapely.segmentize(shapely.affinity.rotate(shape, random.uniform(0, 180)), 1)
+        points = shapely.get_coordinates(shape)[:-1]
+        shapes.append(shapely.Polygon(points + random.normal(0, 0.05, points.shape)))
+    fitted = plain_rectangles(np.array([*shapes, None, shapely.Polygon()]), 1.0)
+    assert shapely.is_missing(fitted).tolist() == [False, True] * 20 + [True, True]
+    singly = [square(shape, 1.0) for shape in shapes[::2]]
+    assert shapely.hausdorff_distance(fitted[:40:2], singly).max() < 0.1

@@ -108,6 +108,30 @@ def test_a_stopped_job_goes_on_from_its_finished_blocks(case):
     assert again.blocks == whole.blocks
 
 
+KILLED = """
+import os, signal, sys
+from eo_dl_plugin.tools import Feedback, Segment
+
+class Killer(Feedback):
+    def progress(self, step, fraction):
+        if step == "Running the model" and fraction > 0.5:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+Segment(*sys.argv[1:4], output=sys.argv[4], window=256).run(Killer())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_job_that_is_killed_outright_resumes(tmp_path):
+    case, whole, resumed = Case(tmp_path, "segment"), Watcher(), Watcher()
+    expected = case.run(whole)
+    paths = [case.settings[name] for name in ("input", "model", "area", "output")]
+    killed = subprocess.run([sys.executable, "-c", KILLED, *paths], cwd=ROOT)
+    assert killed.returncode == -signal.SIGKILL
+    assert case.run(resumed) == expected
+    assert 0 < resumed.blocks <= whole.blocks / 2
+
+
 @pytest.mark.parametrize("change", ["source", "model", "sidecar", "setting", "area", "output"])
 def test_any_change_starts_afresh(tmp_path, change):
     case, changes, feedback = Case(tmp_path, "segment"), {}, Watcher()

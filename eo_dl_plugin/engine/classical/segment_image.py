@@ -18,6 +18,7 @@ from rasterio.windows import Window
 
 from ...tools import InputError, SegmentImage
 from .. import tags
+from ..cores import core_count
 from ..imagery.area import Area
 from ..imagery.bands import Band
 from ..imagery.filling import mirror_gaps
@@ -27,7 +28,6 @@ from ..imagery.source import Pixels
 from ..inference.pipeline import overlapped
 from ..job import Job
 from ..preparation.sources import given_bands, open_source
-from ..runtimes.runtime import core_count
 from ..vectors.measures import ground_areas
 from ..vectors.style import Outlines
 from ..vectors.tracing import trace

@@ -9,14 +9,19 @@ from contextlib import contextmanager
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 
+from ..cores import core_count
+
 #: GDAL's own default is 5% of the machine's memory, which a large raster always fills.
 CACHE_BYTES = 64 << 20
+_MOST_THREADS = 32
 
 
 @contextmanager
 def gdal_settings() -> Iterator[None]:
     settings = rasterio.Env(
         GDAL_CACHEMAX=CACHE_BYTES,
+        # To decode and compress tiles, or one core would hold up a GPU.
+        GDAL_NUM_THREADS=min(core_count(), _MOST_THREADS),
         GDAL_HTTP_MAX_RETRY=3,
         GDAL_HTTP_RETRY_DELAY=1,
         GDAL_HTTP_CONNECTTIMEOUT=30,

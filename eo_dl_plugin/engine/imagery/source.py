@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from ..job import Job
 from .bands import Band
+from .gdal import CACHE_BYTES
 from .grid import Grid
 
 _MOST_SHRINK_IN_MEMORY = 4.5
@@ -69,7 +70,9 @@ class Source(ABC):
     def sample(self, bands: Sequence[int]) -> np.ndarray:
         """Valid pixels from all over the source, as bands x pixels."""
         width, height = self.grid.width, self.grid.height
-        if not self.has_overviews and width * height > 1 << 24:
+        size = width * height * len(self.bands) * np.dtype(self.bands[0].dtype).itemsize
+        # GDAL shrinks band by band, so it would decode a raster larger than its cache for each.
+        if not self.has_overviews and size > CACHE_BYTES * 0.7:
             cols, rows = min(width, 32), min(height, 32)
             patches = [
                 self.read(Window(int(col), int(row), cols, rows), bands)

@@ -73,7 +73,8 @@ def _filled_boxes(dataset: Any, depth: int) -> np.ndarray | None:
             with suppress(RasterioError), rasterio.open(path) as child:
                 inner = _filled_boxes(child, depth - 1)
         if inner is None:
-            inner = origin[None]
+            boxes.append(target[None])
+            continue
         low, high = np.tile(origin[:2], 2), np.tile(origin[2:], 2)
         scale = np.tile(target[2:] - target[:2], 2) / (high - low)
         boxes.append((inner.clip(low, high) - low) * scale + np.tile(target[:2], 2))

@@ -8,8 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, tee
-from pathlib import Path
+from itertools import tee
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -102,8 +101,6 @@ def _journal(scene: Scene, total: int, facts: tuple) -> Journal | None:
         if not isinstance(parameter, Input) and name != "scheduler"
     ]
     networks = [member.network.identity() for member in scene.ensemble.members]
-    engine = Path(__file__).parents[1]
-    code = chain.from_iterable((engine / name).rglob("*.py") for name in ("imagery", "inference"))
-    stamps = sorted(map(cache.file_identity, code))
-    key = tool.id(), settings, source, networks, scene.area.shape.wkb, total, facts, stamps
+    code = cache.code_identity("imagery", "inference")
+    key = tool.id(), settings, source, networks, scene.area.shape.wkb, total, facts, code
     return Journal(cache.resume_file(*key), scene.job)

@@ -94,7 +94,7 @@ class _Collection:
                 raise InputError("Images with and without a CRS cannot share a layer.")
             digest = hashlib.sha256(np.round(file.grid.transform[:6], 9).tobytes())
             for block in file.grid.blocks(_BLOCK):
-                digest.update(file.read(block, [band.index for band in file.bands]).data)
+                digest.update(file.read(block, [band.index for band in file.bands]).data.data)
         if (pixels := digest.hexdigest()[:24]) not in self.ledger:
             return pixels
         self.ledger[pixels].append(_stamp(image))

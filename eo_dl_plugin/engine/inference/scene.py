@@ -16,6 +16,7 @@ from ...tools import InputError
 from ...tools.inference import ModelTool
 from ...tools.parameters import Input, Output
 from .. import tags
+from ..cores import core_count
 from ..imagery.area import Area
 from ..imagery.filling import cut_mirrored, mirror_gaps
 from ..imagery.frame import Frame
@@ -27,7 +28,6 @@ from ..imagery.plan import Plan, Tile
 from ..imagery.source import Pixels, Source
 from ..job import Job
 from ..models.card import Card
-from ..runtimes.runtime import core_count
 from .blocks import Work, map_blocks
 from .ensemble import Ensemble
 from .records import Arrays

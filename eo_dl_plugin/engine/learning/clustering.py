@@ -98,7 +98,8 @@ def _merged(groups: list[np.ndarray], nearest: float, least: float, fewest: int)
     distances = pairwise_distances(np.array([group.mean(0) for group in groups]))
     np.fill_diagonal(distances, np.inf)
     gaps = distances.min(1) * [len(group) >= least for group in groups]
-    left, joined = dict(enumerate(groups)), []
+    left = dict(enumerate(groups))
+    joined: list[np.ndarray] = []
     for one in np.argsort(gaps)[: np.count_nonzero(gaps < nearest)]:
         other = distances[one].argmin()
         if {one, other} <= set(left) and len(left) + len(joined) > fewest:

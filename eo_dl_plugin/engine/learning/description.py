@@ -29,8 +29,8 @@ from .pretrained import Pretrained
 #: With pixels finer than this many metres, shape tells more than colour does.
 _FINE = 3
 #: The side of a window in which examples are read, of one that is mapped, and their margin.
-_WINDOWS = {"bands": (128, 256, 0), "texture": (128, 384, 16), "network": (384, 768, 64)}
-_CELL = 4
+_WINDOWS = {"bands": (256, 512, 0), "texture": (128, 384, 16), "network": (384, 1024, 64)}
+_CELL = 8
 _PICTURE_SPREAD = 50
 
 
@@ -64,8 +64,13 @@ class Description:
             band_means=tuple(means.tolist()),
             band_stds=tuple(self._spreads.tolist()),
         )
-        self.cell = _CELL if self._network else 1
+        # Coarser imagery is enlarged for the network, whose finest maps have a value every 8 px.
+        wanted = (self._network and self._network.card.resolution) or 0
+        self._zoom = 2 if (card.resolution or np.inf) >= 1.5 * wanted else 1
+        self.cell = _CELL // self._zoom if self._network else 1
         self._read_side, self._side, self._margin = _WINDOWS[self.kind]
+        if self._network:
+            self._side = self._side * self.cell // _CELL + 2 * self._margin
         if unit == "segments" and not self._network:
             self._read_side, self._side, self._margin = 192, 512, basins.REACH
         self._groups = [len(means), *(self._network.depths if self._network else ())]
@@ -152,12 +157,7 @@ class Description:
             picture = graph.add("Sub", picture, graph.constant(low))
             picture = graph.add("Mul", picture, graph.constant(255 / (high - low)))
             picture = graph.add("Clip", picture, graph.constant(0), graph.constant(255))
-        zoom = (
-            2
-            if (self.card.resolution or np.inf) >= 1.5 * (self._network.card.resolution or 0)
-            else 1
-        )
-        maps = self._network.add(graph, graph.enlarge(picture, zoom), self.cell * zoom)
+        maps = self._network.add(graph, graph.enlarge(picture, self._zoom), _CELL)
         # With a picture's contrast, whatever their units, so that they do not drown the rest.
         gain = graph.constant(_PICTURE_SPREAD / self._spreads.mean())
         bands = graph.add("Mul", graph.shrink(graph.input, self.cell), gain)

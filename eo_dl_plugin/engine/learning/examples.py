@@ -87,7 +87,7 @@ def sample_cells(description: Description, area: Area, count: int, job: Job) -> 
         valid &= area.mask(Window(block.col_off, block.row_off, side, side))
         found = cells[valid.reshape(-1, cell, side // cell, cell).any((1, 3))]
         rows.append(random.permutation(found)[: int(np.ceil(len(found) * share))])
-        if (pixels := pixels + np.count_nonzero(valid)) >= _SAMPLE_PIXELS:
+        if (pixels := pixels + int(valid.sum())) >= _SAMPLE_PIXELS:
             break
     return np.concatenate(rows)
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from ...tools import InputError
-from ..runtimes.runtime import core_count
+from ..cores import core_count
 from .builder import Builder, Step
 from .forests import add_forest, add_trees
 

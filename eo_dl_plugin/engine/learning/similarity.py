@@ -23,8 +23,8 @@ from .mapping import as_tool, save
 
 _MOST_EXAMPLES = 500
 _SAMPLES = 8000
-#: So many mean variances are added before whitening, or noise would count as much as colour.
-_DAMPING = 30
+#: An axis with this many times the mean variance keeps half of it. Few have enough to matter.
+_DAMPING, _DAMPED_AXES = 30, 16
 
 
 def find_similar(tool: FindSimilar, job: Job) -> None:
@@ -44,15 +44,21 @@ def find_similar(tool: FindSimilar, job: Job) -> None:
     usual = sample_cells(description, Area(grid), _SAMPLES, job)
     if not (scales := description.scales(usual)).any():
         raise InputError("The image has the same values everywhere. Check it and BANDS.")
-    # Whitened, so that what is common all over the image does not count as likeness.
+    # What varies most all over the image is damped, so that it does not swamp the rest.
+    centre, count = usual.mean(0), min(_DAMPED_AXES, description.depth)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((usual * scales).T)))
-    whitener = scales[:, None] * axes / np.sqrt(variances.clip(0) + _DAMPING * variances.mean())
+    cuts = 1 - (1 + variances[-count:] / (_DAMPING * variances.mean())) ** -0.5
+    axes = axes[:, -count:] * np.sqrt(cuts.clip(0))
     means = [examples.rows[examples.owners == each].mean(0) for each in np.unique(examples.owners)]
-    wanted = (means - usual.mean(0)) @ whitener
+    wanted = (means - centre) * scales
+    wanted -= wanted @ axes @ axes.T
     wanted /= np.linalg.norm(wanted, axis=1, keepdims=True).clip(1e-9)
 
     def step(graph: Builder, rows: str) -> str:
-        white = graph.linear(rows, whitener, -usual.mean(0) @ whitener)
+        rows = graph.add(
+            "Mul", graph.add("Sub", rows, graph.constant(centre)), graph.constant(scales)
+        )
+        white = graph.add("Sub", rows, graph.linear(graph.linear(rows, axes), axes.T))
         lengths = graph.add("Max", graph.add("ReduceL2", white, axes=[1]), graph.constant(1e-9))
         best = graph.add("ReduceMax", graph.linear(white, wanted.T), axes=[1])
         cosines = graph.add("Div", best, lengths)

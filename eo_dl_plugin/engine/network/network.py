@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,8 +45,11 @@ class Network:
     ) -> None:
         self.model, self.card = model, model.card
         self._head, self._job, self._runtimes = head, job, runtimes
-        files = map(cache.file_identity, [*model.files, *_rewriting_code()])
-        self._cache = cache.folder_for(model.card, head, *files)
+        files, code = (
+            map(cache.file_identity, model.files),
+            cache.code_identity("models", "network"),
+        )
+        self._cache = cache.folder_for(model.card, head, code, *files)
         self._graph: Graph | None = None
         self.traits = self._read_traits()
         self._session: Session | None = None
@@ -175,12 +177,6 @@ class Network:
         if verdict.telling or not verdict.agrees:
             cache.store_json(record, verdict.agrees)
         return session if verdict.agrees else None
-
-
-def _rewriting_code() -> list[Path]:
-    """What is cached holds only as long as this does."""
-    engine = Path(__file__).parents[1]
-    return sorted(path for name in ("models", "network") for path in (engine / name).rglob("*.py"))
 
 
 def _brief(failure: RuntimeFailure) -> str:

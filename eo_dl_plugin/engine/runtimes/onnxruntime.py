@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .runtime import Runtime, RuntimeFailure, Session, core_count
+from ..cores import core_count
+from .runtime import Runtime, RuntimeFailure, Session
 
 
 class OnnxRuntime(Runtime):

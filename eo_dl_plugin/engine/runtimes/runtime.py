@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +41,3 @@ class Runtime(ABC):
         ``graph`` builds the ONNX file, which takes time. A runtime may keep what it compiled in the
         folder ``cache``, which belongs to this graph alone.
         """
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

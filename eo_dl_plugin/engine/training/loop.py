@@ -19,9 +19,9 @@ import torch
 from ...tools import InputError
 from ...tools.training import Trainer
 from .. import cache
+from ..cores import core_count
 from ..inference.pipeline import overlapped
 from ..job import Job
-from ..runtimes.runtime import core_count
 from .learner import Learner
 from .material.sampling import Sampler
 from .scoring.scores import Scores

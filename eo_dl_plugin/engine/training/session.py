@@ -122,8 +122,8 @@ class Session:
             if not isinstance(parameter, Input | Output)
         ]
         models = [cache.file_identity(each.path) for each in (self._base, teacher) if each]
-        code = map(cache.file_identity, sorted(Path(__file__).parent.rglob("*.py")))
-        facts = settings, self.card, self._material.plates.checksum, device, models, *code
+        code = cache.code_identity("training")
+        facts = settings, self.card, self._material.plates.checksum, device, models, code
         return cache.resume_file(*facts)
 
     def _export(self, weights: Weights, threshold: float | None) -> onnx.ModelProto:

@@ -18,9 +18,12 @@ from .layer import Layer, read_layer, valid_polygons, without_collections
 from .measures import LocalFrames, ground_areas, object_fields
 from .neighbours import keep_apart
 from .overlap import suppress
+from .rectangles import plain_rectangles
 from .squaring import square
 from .style import Style
 from .writer import write_layer
+
+_BATCH = 500
 
 
 def aggregate(tool: Aggregate, job: Job) -> dict[str, int]:
@@ -58,8 +61,11 @@ def regularize(tool: Regularize, job: Job) -> dict[str, int]:
     frames = LocalFrames(repaired, ground)
     outlines = frames.to_metres(repaired)
     fitted = np.full(len(layer), None)
-    for row in job.track("Squaring", range(len(layer)), len(layer)):
-        fitted[row] = square(outlines[row], tool.tolerance)
+    for first in job.track("Squaring", range(0, len(layer), _BATCH), -(-len(layer) // _BATCH)):
+        part = slice(first, first + _BATCH)
+        fitted[part] = plain_rectangles(outlines[part], tool.tolerance)
+        for row in first + np.flatnonzero(shapely.is_missing(fitted[part])):
+            fitted[row] = square(outlines[row], tool.tolerance)
     fitted = frames.to_map(fitted)
     fitted[~shapely.is_valid(fitted)] = None
     field = _field(layer, None, ("class",))

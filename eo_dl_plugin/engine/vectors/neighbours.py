@@ -37,7 +37,9 @@ def keep_apart(
     reaches = shapely.envelope(shapely.geometrycollections(np.c_[shapes, originals]))
     reaches[areas * frames.area_scale > _GROUND_M2] = None
     tree = shapely.STRtree(reaches)
-    waiting = np.argsort(areas, kind="stable").tolist()
+    crowded = np.bincount(tree.query(reaches)[0], minlength=len(fits)) > 1
+    order = np.argsort(areas, kind="stable")
+    waiting = order[crowded[order]].tolist()
     settled = shapely.is_missing(fits)
     while waiting:
         row = waiting.pop()

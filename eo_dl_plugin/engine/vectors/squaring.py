@@ -6,6 +6,7 @@ Points are complex numbers here, so that turning an outline is one multiplicatio
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import shapely
@@ -14,7 +15,7 @@ import shapely
 LEAST_IOU = 0.85
 #: A straight wall this many tolerances long, and this far off the axes, really is slanted.
 _SLANT_LENGTH, _SLANT = 4, np.radians(25)
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 
 
 def square(footprint: shapely.Geometry | None, tolerance: float) -> shapely.Geometry | None:
@@ -30,11 +31,15 @@ def square(footprint: shapely.Geometry | None, tolerance: float) -> shapely.Geom
     return shapely.MultiPolygon(parts) if all(parts) else None
 
 
+def finest_detail(footprints: Any, tolerance: float) -> Any:
+    """A small footprint's walls would be lost at the full tolerance."""
+    return np.minimum(tolerance, shapely.area(footprints) / shapely.length(footprints) * 2)
+
+
 def _fits(footprint: shapely.Polygon, tolerance: float) -> Iterator[shapely.Polygon]:
     """Candidates, the plainest first."""
-    # A small footprint's walls would be lost at the full tolerance.
-    detail = min(tolerance, footprint.area / footprint.length * 2)
-    spacing = max(detail / 4, footprint.length / _MOST_STEPS)
+    detail = finest_detail(footprint, tolerance)
+    spacing = max(detail / 4, footprint.length / MOST_STEPS)
     shell, *holes = (_Ring(ring, spacing, detail) for ring in shapely.get_rings(footprint))
     long_sides = _sides(shapely.simplify(footprint.exterior, tolerance / 2))
     long_sides = long_sides[np.abs(long_sides) > _SLANT_LENGTH * tolerance]
@@ -64,7 +69,7 @@ def is_close(fit: shapely.Polygon, footprint: shapely.Polygon, tolerance: float)
     if not new.buffer(tolerance, quad_segs=4).covers(old):
         return False
     shapely.prepare(old)
-    spacing = max(tolerance / 8, new.length / _MOST_STEPS)
+    spacing = max(tolerance / 8, new.length / MOST_STEPS)
     along = shapely.get_coordinates(shapely.segmentize(new, spacing))
     return bool(shapely.dwithin(old, shapely.points(along), tolerance).all())
 
