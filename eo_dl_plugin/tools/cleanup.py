@@ -99,7 +99,7 @@ class Aggregate(Tool):
 
     title = "Merge overlapping or close objects"
     group = _GROUP
-    function = "vectors.cleanup:aggregate"
+    function = "vectors.aggregate_layer:aggregate"
     tags = ("aggregate", "dissolve", "cluster", "non-maximum suppression", "nms", "duplicates")
     results = (Result("COUNT", "Polygons written", int),)
 
@@ -164,7 +164,7 @@ class Regularize(Tool):
 
     title = "Square building footprints"
     group = _GROUP
-    function = "vectors.cleanup:regularize"
+    function = "vectors.footprints.regularize:regularize"
     tags = ("regularize", "orthogonalize", "right angles", "buildings")
     results = (
         Result("SQUARED", "Footprints squared", int),

@@ -66,7 +66,6 @@ def test_deepness_segmenter(path, monkeypatch):
     assert [(each.id, each.name) for each in card.classes] == [(0, "background"), (1, "road")]
     assert (card.resolution, card.threshold, card.median, card.overlap) == (0.21, 0.4, 7, None)
     assert (card.mean, card.std, card.window) == ((51, 102, 153), (51, 51, 102), SIZE)
-    assert not model.resizable
 
 
 def test_deepness_cut_on_logits_becomes_a_probability(path):
@@ -108,7 +107,7 @@ def test_outputs_of_another_size(path, size, task, fit, upscale):
 
 def test_dynamic_sizes_are_probed(path):
     model = open_model(convolution(path, 2, image=DYNAMIC, strides=[4, 4]))
-    assert (model.resizable, model.card.output_fit) == (True, "upsample")
+    assert model.card.output_fit == "upsample"
 
 
 def test_ultralytics_class_ids_gain_a_channel_axis(path):

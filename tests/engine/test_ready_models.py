@@ -51,6 +51,7 @@ def test_they_find_what_is_in_the_samples(tmp_path):
     assert names[np.bincount(terrace.ravel()).argmax()] == "building"
     found = tmp_path / "found.gpkg"
     assert 40 < Detect(SAMPLES / "yellowstone.jpg", "trees", output=found).run()["COUNT"] < 250
+    assert Detect(SAMPLES / "rotterdam.tif", "turbines", output=found).run()["COUNT"] == 0
 
 
 def test_imagery_that_is_far_too_coarse_is_refused(tmp_path):

@@ -9,9 +9,9 @@ from rasterio.features import rasterize, shapes
 from shapely import affinity
 
 from eo_dl_plugin.engine.imagery.ground import reproject
+from eo_dl_plugin.engine.vectors.footprints.rectangles import plain_rectangles
+from eo_dl_plugin.engine.vectors.footprints.squaring import square
 from eo_dl_plugin.engine.vectors.layer import read_layer
-from eo_dl_plugin.engine.vectors.rectangles import plain_rectangles
-from eo_dl_plugin.engine.vectors.squaring import square
 from eo_dl_plugin.tools import Regularize
 
 HOUSE = shapely.box(20, 20, 32, 28)

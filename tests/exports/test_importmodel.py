@@ -42,7 +42,7 @@ def test_smp_folder_with_a_second_output(tmp_path):
     network = smp.FPN("resnet18", encoder_weights=None, classes=3, aux_params={"classes": 2})
     liven(network, batch(IMAGE, *IMAGENET)).save_pretrained(tmp_path / "saved")
     path = imported(tmp_path / "saved", tmp_path, window=128, scaling="imagenet")
-    assert open_model(path).resizable
+    assert not open_model(path).graph().graph.input[0].type.tensor_type.shape.dim[2].dim_value
     assert_same_map(path, IMAGE, network(batch(IMAGE, *IMAGENET))[0][0].argmax(0).numpy())
 
 

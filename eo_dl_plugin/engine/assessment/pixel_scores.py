@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..imagery.grid import Grid, grown, overlap, slices, window_box
 from ..imagery.ground import Ground
 from ..imagery.painting import burn
 from ..job import Job
+from ..pipeline import overlapped
 from ..vectors.layer import Layer
 from .boundaries import boundary_f1, count_boundaries
 from .report import Report
@@ -74,14 +74,8 @@ def _score(
     training = training_ground(raster.file.dataset.tags(), grid.crs)
     trained = grid.to_pixels(training) if training is not None else None
     totals: list[Any] = [np.zeros((256, 256), int), np.zeros((2, 2, 256), int), 0]
-    counting: deque[Future] = deque()
 
-    def collect(leave: int) -> None:
-        while len(counting) > leave:
-            totals[:] = map(np.add, totals, counting.popleft().result())
-
-    # Counting takes about twice as long as reading, which this thread does.
-    with ThreadPoolExecutor(2) as counter:
+    def blocks() -> Iterator[tuple]:
         for block in job.track("Scoring", grid.blocks(BLOCK), grid.block_count(BLOCK)):
             window = overlap(grown(block, max(reach) + 1), grid.window)
             if not window or not area.shape.intersects(window_box(block)):
@@ -91,12 +85,11 @@ def _score(
                 second *= area.mask(window)
             if second.any():
                 known = None if trained is None else burn(trained, block)
-                core = slices(block, window)
-                counting.append(
-                    counter.submit(_count, mapped.read(window), second, core, reach, known)
-                )
-                collect(leave=3)
-        collect(leave=0)
+                yield mapped.read(window), second, slices(block, window), reach, known
+
+    # Counting takes about twice as long as reading, which this thread does.
+    for counted in overlapped(blocks(), lambda block: _count(*block), 1):
+        totals[:] = map(np.add, totals, counted)
     counts, outlines, on_training = totals
     counts[0, 0] = 0
     if not counts.any():

@@ -25,8 +25,8 @@ from ..imagery.filling import mirror_gaps
 from ..imagery.frame import Frame
 from ..imagery.grid import Grid, overlap, slices, window_box
 from ..imagery.source import Pixels
-from ..inference.pipeline import overlapped
 from ..job import Job
+from ..pipeline import overlapped
 from ..preparation.sources import given_bands, open_source
 from ..vectors.measures import ground_areas
 from ..vectors.style import Outlines

@@ -15,8 +15,8 @@ import numpy as np
 
 from ...tools.parameters import Input, Output
 from .. import cache
+from ..pipeline import overlapped
 from .journal import Journal
-from .pipeline import overlapped
 from .records import Arrays, decode, encode
 
 if TYPE_CHECKING:

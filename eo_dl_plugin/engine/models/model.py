@@ -41,7 +41,6 @@ class Model:
         assumed: What nothing stated.
         notes: Where the metadata contradicts the graph.
         assumed_fields: The card's fields that were guessed, or that follow from a guess.
-        resizable: Whether the file's input takes any height and width.
         files: Those that hold its graph and weights.
     """
 
@@ -50,7 +49,6 @@ class Model:
     read: list[str]
     assumed: list[str]
     notes: list[str]
-    resizable: bool
     assumed_fields: frozenset[str]
     _proto: onnx.ModelProto = field(repr=False)
     files: Sequence[Path] = ()
@@ -126,8 +124,8 @@ def describe(path: Path, proto: onnx.ModelProto, overrides: Sequence[Statement])
             )
         raise InputError(message) from None
     read = [shapes, *draft.read]
-    resizable, guesses = not any(image.size), frozenset(draft.assumed_fields)
-    return Model(path, card, read, draft.assumed, draft.notes, resizable, guesses, proto)
+    guesses = frozenset(draft.assumed_fields)
+    return Model(path, card, read, draft.assumed, draft.notes, guesses, proto)
 
 
 def _statements_inside(proto: onnx.ModelProto, path: Path) -> list[Statement]:

@@ -20,8 +20,8 @@ from ...tools import InputError
 from ...tools.training import Trainer
 from .. import cache
 from ..cores import core_count
-from ..inference.pipeline import overlapped
 from ..job import Job
+from ..pipeline import overlapped
 from .learner import Learner
 from .material.sampling import Sampler
 from .scoring.scores import Scores

@@ -1,4 +1,4 @@
-"""Keeps the network busy while the calling thread reads and writes."""
+"""Keeps other threads busy while the calling thread reads and writes."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from .measures import LocalFrames
+from ..measures import LocalFrames
 from .squaring import is_close
 
 #: Footprints that shared more than this part of the smaller one were meant to overlap.

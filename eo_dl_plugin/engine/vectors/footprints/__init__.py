@@ -1,0 +1,1 @@
+"""Squaring building footprints."""
