@@ -17,6 +17,12 @@ _USUAL_COLORS = {
     "forest": "#1b7837",
     "tree": "#1b7837",
     "land": "#d9b879",
+    **dict.fromkeys(("urban", "town", "built", "built up", "developed", "roof"), "#e4572e"),
+    **dict.fromkeys(("grass", "grassland", "pasture", "meadow", "herbaceous"), "#a6d96a"),
+    **dict.fromkeys(("field", "crop", "cropland", "agriculture", "cultivated"), "#f0d04d"),
+    **dict.fromkeys(("bare", "bare soil", "soil", "sand"), "#d9b879"),
+    **dict.fromkeys(("shrub", "shrubland", "scrub"), "#8c9a3c"),
+    "wetland": "#45b5aa",
 }
 
 
@@ -35,7 +41,9 @@ class MapClass:
         # Steps of the golden ratio keep any number of hues apart.
         red, green, blue = colorsys.hsv_to_rgb((0.53 + class_id * 0.618034) % 1, 0.8, 0.95)
         spread = f"#{int(red * 255):02x}{int(green * 255):02x}{int(blue * 255):02x}"
-        return MapClass(class_id, name, _USUAL_COLORS.get(name_key(name).removesuffix("s"), spread))
+        key = name_key(name)
+        usual = _USUAL_COLORS.get(key) or _USUAL_COLORS.get(key.removesuffix("s"))
+        return MapClass(class_id, name, usual or spread)
 
     @property
     def is_background(self) -> bool:

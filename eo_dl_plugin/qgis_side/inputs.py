@@ -106,7 +106,9 @@ class Inputs:
         if run.given(name) is None:
             return
         layer = None
-        if not isinstance(parameter, kinds.VectorInput):
+        # As a vector first, since GDAL prints an error if it tries a GeoPackage for a raster.
+        not_vector = isinstance(parameter, kinds.LayerInput) and run.read("Source", name) is None
+        if not_vector or isinstance(parameter, kinds.RasterInput):
             layer = run.read("RasterLayer", name)
         if layer is None and not isinstance(parameter, kinds.RasterInput):
             if (source := run.read("Source", name)) is not None:

@@ -54,7 +54,7 @@ class _Feedback(QgsProcessingFeedback):
         self.said.emit(warning)
 
     def setProgressText(self, text: str | None) -> None:
-        if text and text.endswith(" left"):
+        if text and (text.endswith(" left") or text.startswith("Installing")):
             self.said.emit(f"{text}.")
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -168,3 +170,18 @@ def test_similar_places_score_highest(image, tmp_path):
         FindSimilar(image, far, output=tmp_path / "a.tif").run()
     with pytest.raises(InputError, match="cannot describe"):
         FindSimilar(image, examples, network="scenes", output=tmp_path / "a.tif").run()
+
+
+def test_many_classes_of_many_points_are_thinned(image, tmp_path, feedback):
+    places = np.random.default_rng(0).uniform(0, 280, (6000, 2))
+    shapes, kinds = [point(*place) for place in places], np.arange(6000) % 20
+    labels = write_features(tmp_path / "labels.gpkg", shapes, **{"class": kinds})
+    learn(
+        image,
+        labels,
+        tmp_path,
+        feedback,
+        method="neighbours",
+        extent="500000,500009,4999990,5000000",
+    )
+    assert int(re.search(r"from ([\d,]+) samples", feedback.text)[1].replace(",", "")) < 2100

@@ -172,7 +172,7 @@ def _watershed(
     rows, cols = np.indices(down.shape) * size + [down - pads[0][0], across - pads[1][0]]
     seeded, seeds = np.isfinite(squares.min((2, 3))), np.zeros(valid.shape, np.int32)
     seeds[rows[seeded], cols[seeded]] = np.arange(1, seeded.sum() + 1)
-    pull = compactness / (1 - compactness) / size / 4
+    pull = compactness / (1 - compactness) / size / 12
     return skimage.segmentation.watershed(steepness, seeds, mask=valid, compactness=pull)
 
 
@@ -180,7 +180,7 @@ def _multiresolution(
     image: np.ndarray, valid: np.ndarray, size: int, origin: tuple[int, int], compactness: float
 ) -> np.ndarray:
     """Starts from the smallest superpixels, which is many times as fast as from pixels."""
-    start = (slic(image, valid, max(size // 4, 2), origin, 0.5) + 1) * valid
+    start = (slic(image, valid, max(size // 4, 2), origin, 0.08) + 1) * valid
     labels = skimage.measure.label(start, connectivity=1)
     longest = _MARGINS["multiresolution"] * size
     regions = Regions.of(labels, image, origin).merged(_MERGING * size**2, compactness, longest)

@@ -26,10 +26,12 @@ def collect(tool: Collect, job: Job) -> dict[str, Any]:
     collection = Collection(f"{path}|layername={name or Path(path).stem}", model, job)
     paths, done, skipped = image_paths(Path(tool.input)), [], []
     with collection.closing:
-        for image in paths:
+        fresh = [image for image in paths if not collection.knows(image)]
+        for number, image in enumerate(fresh):
+            part = _Part(job, image.name, number, len(fresh))
             try:
                 if pixels := collection.unseen(image):
-                    collection.add(image, pixels, *_find(tool, model, image, job))
+                    collection.add(image, pixels, *_find(tool, model, image, job, part))
                     done.append(str(image))
             except InputError as error:
                 skipped.append(str(image))
@@ -42,10 +44,11 @@ def collect(tool: Collect, job: Job) -> dict[str, Any]:
 
 
 class _Part(Feedback):
-    """Passes on an image's warnings, and lets its run be cancelled."""
+    """Passes on an image's warnings, and its progress as a part of the whole."""
 
-    def __init__(self, job: Job, name: str) -> None:
-        self._job, self._name = job, name
+    def __init__(self, job: Job, name: str, number: int, total: int) -> None:
+        self._job, self._name, self._number, self._total = job, name, number, total
+        self._done = 0.0
 
     def log(self, message: str) -> None:
         pass
@@ -54,10 +57,13 @@ class _Part(Feedback):
         self._job.warn(f"{self._name}: {message}")
 
     def progress(self, step: str, fraction: float) -> None:
-        self._job.progress(f"{step} on {self._name}", fraction)
+        self._done = max(self._done, fraction)
+        self._job.progress("Running the model", (self._number + self._done) / self._total)
 
 
-def _find(tool: Collect, model: Model, image: Path, job: Job) -> tuple[Layer, str | None]:
+def _find(
+    tool: Collect, model: Model, image: Path, job: Job, part: Feedback
+) -> tuple[Layer, str | None]:
     """The features of one image, and the ground that it showed."""
     folder = job.scratch()
     found = str(folder / "found.gpkg")
@@ -69,7 +75,7 @@ def _find(tool: Collect, model: Model, image: Path, job: Job) -> tuple[Layer, st
         run = kind(image, **shared, output=found)
         run = replace(run, confidence=tool.confidence) if kind is Detect else run
     try:
-        run.run(_Part(job, image.name))
+        run.run(part)
         return read_layer(found), read_metadata(found).get(tags.OBSERVED)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -57,10 +57,13 @@ class Collection:
         self._seen = [shapely.from_wkt(self._stored.get(tags.OBSERVED))]
         self._today = datetime.now().astimezone().isoformat(timespec="seconds")
 
+    def knows(self, image: Path) -> bool:
+        """Whether this very file has been seen. One that has gone meanwhile needs no look."""
+        return not image.exists() or _stamp(image) in self._stamps
+
     def unseen(self, image: Path) -> str | None:
         """What tells its pixels from all others, if they are new. A copy of an image is not."""
-        if _stamp(image) in self._stamps:
-            return None
+        self._stamp = _stamp(image)  # before it is read, in case it is still being written
         with closing(RasterFile(Raster(str(image)))) as file:
             if is_result(file, image.parent):
                 return None
@@ -71,7 +74,7 @@ class Collection:
                 digest.update(file.read(block, [band.index for band in file.bands]).data.data)
         if (pixels := digest.hexdigest()[:24]) not in self.ledger:
             return pixels
-        self.ledger[pixels].append(_stamp(image))
+        self.ledger[pixels].append(self._stamp)
         return None
 
     def add(self, image: Path, pixels: str, found: Layer, observed: str | None) -> None:
@@ -86,7 +89,7 @@ class Collection:
             found.fields | {k: np.full(len(found), v, object) for k, v in origin.items()},
         )
         self._seen.append(shapes[-1])
-        self.ledger[pixels] = [_stamp(image)]
+        self.ledger[pixels] = [self._stamp]
 
     def finish(self) -> int:
         if self._exists and json.dumps(self.ledger) == self._stored[_LEDGER]:

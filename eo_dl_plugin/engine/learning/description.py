@@ -29,7 +29,7 @@ from .pretrained import Pretrained
 #: With pixels finer than this many metres, shape tells more than colour does.
 _FINE = 3
 #: The side of a window in which examples are read, of one that is mapped, and their margin.
-_WINDOWS = {"bands": (256, 512, 0), "texture": (128, 384, 16), "network": (384, 1024, 64)}
+_WINDOWS = {"bands": (96, 512, 0), "texture": (128, 384, 16), "network": (384, 1024, 64)}
 _CELL = 8
 _PICTURE_SPREAD = 50
 
@@ -98,6 +98,8 @@ class Description:
         pixels, valid = self.image.read(inside), np.zeros((self.block, self.block), bool)
         core = overlap(block, inside) or block
         valid[slices(core, block)] = pixels.valid[slices(core, inside)]
+        if not valid.any():
+            return np.zeros((*[self.block // self.cell] * 2, self.depth), np.float32), valid
         cells = self._reader(cut_mirrored(mirror_gaps(pixels), inside, window)[None])
         kept = slice(self._margin // self.cell, (self._margin + self.block) // self.cell)
         return cells[kept, kept], valid

@@ -33,10 +33,12 @@ def read_cells(
     description: Description, shapes: np.ndarray, kinds: np.ndarray, most: int, job: Job
 ) -> Examples:
     """About ``most`` rows, shared evenly among the classes and then among their shapes."""
-    random, sizes = np.random.default_rng(0), np.bincount(kinds)
-    quotas = np.ceil(most / np.count_nonzero(sizes) / sizes.clip(1, _MOST_LABELS))[kinds]
+    random = np.random.default_rng(0)
+    read = _thinned(kinds, most, random)
+    sizes = np.bincount(kinds[read])
+    quotas = np.ceil(most / np.count_nonzero(sizes) / sizes.clip(1))[kinds]
     wanted: defaultdict[Window, dict[int, int]] = defaultdict(dict)
-    for owner in _thinned(kinds, random):
+    for owner in read:
         count = -(-_ENOUGH_BLOCKS // sizes[kinds[owner]])
         blocks, shares = _blocks_on(shapes[owner], description, count, random)
         for block, share in zip(blocks, shares, strict=True):
@@ -60,10 +62,10 @@ def read_cells(
 
 
 def read_pictures(
-    description: Description, shapes: np.ndarray, kinds: np.ndarray, side: int, job: Job
+    description: Description, shapes: np.ndarray, kinds: np.ndarray, side: int, most: int, job: Job
 ) -> Examples:
     """Each shape as ``classify`` will see it."""
-    size, chosen = (side, side), _thinned(kinds, np.random.default_rng(0))
+    size, chosen = (side, side), _thinned(kinds, most, np.random.default_rng(0))
     cutter = Cutter([description.image], size, size, to_scale=False)
     pictures, owners = [], []
     for owner in job.track("Reading the examples", chosen, len(chosen)):
@@ -92,9 +94,11 @@ def sample_cells(description: Description, area: Area, count: int, job: Job) -> 
     return np.concatenate(rows)
 
 
-def _thinned(kinds: np.ndarray, random: np.random.Generator) -> list[int]:
-    members = (np.flatnonzero(kinds == kind) for kind in np.unique(kinds))
-    return [int(owner) for each in members for owner in random.permutation(each)[:_MOST_LABELS]]
+def _thinned(kinds: np.ndarray, most: int, random: np.random.Generator) -> list[int]:
+    """Each shape gives a row at least, so there may not be many more than ``most`` of them."""
+    members = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+    count = min(2 * most // len(members) + 1, _MOST_LABELS)
+    return [int(owner) for each in members for owner in random.permutation(each)[:count]]
 
 
 def _blocks_on(

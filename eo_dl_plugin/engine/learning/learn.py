@@ -42,7 +42,7 @@ def learn(tool: Learn, job: Job) -> dict[str, Any]:
     labels = layer.on(description.frame.grid, tool.width, "classify" if scenes else "segment")
     side = _picture_side(labels.shapes)
     if scenes:
-        examples = read_pictures(description, labels.shapes, labels.kinds, side, job)
+        examples = read_pictures(description, labels.shapes, labels.kinds, side, method.most, job)
     else:
         examples = read_cells(description, labels.shapes, labels.kinds, method.most, job)
     taught, kinds = np.unique(labels.kinds[examples.owners], return_inverse=True)

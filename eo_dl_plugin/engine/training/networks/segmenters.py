@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -96,7 +97,8 @@ def _from_library(kind: str, backbone: Backbone, classes: int) -> nn.Module:
         raise unsuited
     try:
         with backbone.downloading():
-            weights = "imagenet" if backbone.pretrained else None
+            wanted: Any = name.startswith("tu-") or "imagenet"  # timm's have no names
+            weights = wanted if backbone.pretrained else None
             return smp.create_model(kind, name, weights, backbone.bands, classes)
     except (ValueError, TypeError, KeyError) as error:
         raise unsuited from error
