@@ -73,36 +73,39 @@ def buildings(shared: Path, work: Path) -> None:
 
 
 def forest(shared: Path, work: Path) -> None:
-    """One forest on the same pixels. Ours also reads and writes the files, and starts up."""
+    """One forest on the same pixels. Ours also starts up, and reads and writes the files."""
     image, truth = _town(shared, work)
-    small = mosaics.town(shared, work / "small.tif", _SIDE // 2, _SIDE // 2)
-    with rasterio.open(small) as file:
-        pixels = file.read().reshape(3, -1).T.astype(np.float32, order="C")
     with rasterio.open(image) as file:
-        whole = file.read()
-    shapes, _ = squares(truth, _SQUARE, 5, 0)
-    drawn = rasterize(shapes, truth.shape) > 0
-    fitted = grow_forest(Samples(whole[:, drawn].T.astype(np.float32), truth[drawn], np.ones(3)))
+        picture, profile = file.read(), file.profile
+    drawn = rasterize(squares(truth, _SQUARE, 5, 0)[0], truth.shape) > 0
+    # In 16 bits no colour repeats, which takes one of our short cuts away.
+    deep = picture * np.uint16(40) + np.random.default_rng(0).integers(0, 40, picture.shape, "u2")
+    for data in (picture, deep):
+        fitted = grow_forest(Samples(data[:, drawn].T.astype("f4"), truth[drawn], np.ones(3)))
+        model, source, output = work / "forest.onnx", work / "source.tif", work / "map.tif"
+        for side in (_SIDE, _SIDE // 2) if data is picture else (_SIDE // 2,):
+            size = {"width": side, "height": side, "dtype": data.dtype}
+            with rasterio.open(source, "w", **profile | size) as file:
+                file.write(data[:, :side, :side])
+            _save_forest(fitted.estimators_, source, model)
+            run = measure(eo_dl("segment", source, "--model", model, "--output", output))
+            print(f"{data.dtype}, {side} px: segment {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+        with rasterio.open(output) as file:
+            ours = file.read(1).ravel()
+        pixels = data[:, :side, :side].reshape(3, -1).T.astype(np.float32, order="C")
+        for jobs in (1, os.cpu_count()):
+            start = time.perf_counter()
+            alike = np.mean(ours == fitted.set_params(n_jobs=jobs).predict(pixels))
+            print(f"predict, n_jobs={jobs}: {time.perf_counter() - start:.1f} s, {alike:.3%} alike")
+
+
+def _save_forest(trees: list, image: Path, path: Path) -> None:
     with Job(Feedback()) as job:
-        description = Description(
-            open_raster(image, job), Learn(image, "-", output="-.tif"), "bands"
-        )
+        tool = Learn(image, "unused", output="unused.tif")
+        description = Description(open_raster(image, job), tool, "bands")
     card = replace(description.card, classes=(MapClass.named(0), MapClass.named(1)))
-    model = description.map_model(
-        lambda graph, rows: add_forest(graph, rows, fitted.estimators_), card, whole=True
-    )
-    (work / "forest.onnx").write_bytes(model.SerializeToString())
-    options = ("--model", work / "forest.onnx", "--output", work / "map.tif")
-    for source, side in ((image, _SIDE), (small, _SIDE // 2)):
-        run = measure(eo_dl("segment", source, *options))
-        print(f"segment, {side} px: {run.seconds:.1f} s, {run.peak_mb:.0f} MB", flush=True)
-    with rasterio.open(work / "map.tif") as file:
-        ours = file.read(1).ravel()
-    for jobs in (1, os.cpu_count()):
-        start = time.perf_counter()
-        theirs = fitted.set_params(n_jobs=jobs).predict(pixels)
-        seconds = time.perf_counter() - start
-        print(f"predict, n_jobs={jobs}: {seconds:.1f} s, {np.mean(ours == theirs):.4%} alike")
+    model = description.map_model(lambda graph, rows: add_forest(graph, rows, trees), card, True)
+    path.write_bytes(model.SerializeToString())
 
 
 def main() -> None:

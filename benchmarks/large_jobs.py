@@ -71,7 +71,7 @@ class _Clock(Feedback):
 
 def cluster(shared: Path, work: Path, _: argparse.Namespace) -> None:
     """One worker, so that the two runs have the same cores."""
-    image, output = _vrt(shared, work, 2, 0.15), work / "roofs.tif"
+    image, output = _vrt(shared, work, 4, 0.15), work / "roofs.tif"
     dask = [sys.executable, "-m", "dask"]
     private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     address, quiet = "tcp://127.0.0.1:18786", {"stderr": subprocess.DEVNULL, "cwd": ROOT}
@@ -79,9 +79,12 @@ def cluster(shared: Path, work: Path, _: argparse.Namespace) -> None:
     worker = psutil.Popen([*dask, "worker", address, "--no-nanny", *private], **quiet)
     try:
         Segment(image, "buildings", output=output).run(alone := _Clock())
-        before = sum(scheduler.cpu_times()[:2])
+        idle = sum(scheduler.cpu_times()[:2])
+        time.sleep(5)
+        before, start = sum(scheduler.cpu_times()[:2]), time.perf_counter()
         Segment(image, "buildings", scheduler=address, output=output).run(spread := _Clock())
-        scheduling = (sum(scheduler.cpu_times()[:2]) - before) / len(spread.marks) * 1000
+        resting = (before - idle) / 5 * (time.perf_counter() - start)
+        scheduling = (sum(scheduler.cpu_times()[:2]) - before - resting) / len(spread.marks) * 1000
     finally:
         worker.kill(), scheduler.kill()
     block, (on_worker, sender, _) = alone.each()[0], spread.each()

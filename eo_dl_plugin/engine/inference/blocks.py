@@ -70,7 +70,8 @@ def map_blocks(
         if spread:
             from .cluster import on_cluster
 
-            results = ((decode(record), record) for record in on_cluster(scene, work, wanted))
+            records = on_cluster(scene, work, wanted, total)
+            results = ((decode(record), record) for record in records)
         else:
             readings = ((block, work.read(scene, block)) for block in wanted)
             results = overlapped(readings, locally, streams)  # type: ignore[assignment]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ from .scene import Scene
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 0.5
 #: Blocks are taken in order, so enough must be under way to cover for a slow one.
-_BLOCKS_A_THREAD = 3
+_TASKS_A_THREAD = 3
+#: A task takes several blocks, as long as their results are small and all threads get many tasks.
+_MOST_BLOCKS, _TASK_BYTES, _LEAST_TASKS = 16, 2 << 20, 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class _Order:
     seen: str
 
 
-def on_cluster(scene: Scene, work: Work, blocks: Iterable[Any]) -> Iterator[bytes]:
+def on_cluster(scene: Scene, work: Work, blocks: Iterable[Any], total: int) -> Iterator[bytes]:
     """Each block's record, in order. Dask hands those of a worker that dies to another."""
     client, ensemble = _connect(str(scene.tool.scheduler), scene.job), scene.ensemble
     order = _Order(
@@ -59,20 +62,25 @@ def on_cluster(scene: Scene, work: Work, blocks: Iterable[Any]) -> Iterator[byte
     threads = _threads(client, scene.job)
     scene.job.log(f"The cluster has {threads} thread{'s' * (threads > 1)} to work with.")
     pending: deque[Any] = deque()
-    for number, block in enumerate(blocks):
-        # In a closure, since Dask would otherwise search every block for results of other tasks.
-        call = _call(order, block)
-        pending.append(client.submit(call, key=f"eo-dl-{order.id}-{number}", priority=-number))
-        while len(pending) > _BLOCKS_A_THREAD * threads:
-            yield _result(pending.popleft())
+    remaining, size = iter(blocks), 1
+    for number in count():
+        if some := list(islice(remaining, size)):
+            # In a closure, since Dask would otherwise search the blocks for other tasks' results.
+            call = _call(order, some)
+            pending.append(client.submit(call, key=f"eo-dl-{order.id}-{number}", priority=-number))
+        elif not pending:
+            return
+        if len(pending) > _TASKS_A_THREAD * threads or not some:
+            yield from (records := _result(pending.popleft()))
             if number % 50 == 0:  # Workers may have joined.
                 threads = max(sum(client.nthreads().values()), 1)
-    while pending:
-        yield _result(pending.popleft())
+            # A task costs the scheduler as much however many blocks it has.
+            fitting = _TASK_BYTES // max(map(len, records))
+            size = max(min(fitting, total // (threads * _LEAST_TASKS), 2 * size, _MOST_BLOCKS), 1)
 
 
-def _call(order: _Order, block: Any) -> Callable[[], bytes]:
-    return lambda: _worker.work(order, block)
+def _call(order: _Order, blocks: list[Any]) -> Callable[[], list[bytes]]:
+    return lambda: [_worker.work(order, block) for block in blocks]
 
 
 def _connect(address: str, job: Job) -> Any:
@@ -127,7 +135,7 @@ def _threads(client: Any, job: Job) -> int:
     return int(threads)
 
 
-def _result(future: Any) -> bytes:
+def _result(future: Any) -> list[bytes]:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker

@@ -38,6 +38,9 @@ TileWork = Callable[["Scene", Tile, list[Pixels]], Arrays]
 _Block = tuple[Tile, Any]
 
 _CROP = 256
+#: Trees and loops spread badly over cores, so their windows are worked side by side if their
+#: largest tensor has fewer values than this.
+_LIGHT_VALUES = 9_000_000
 
 
 class Scene:
@@ -79,7 +82,9 @@ class Scene:
         self.prepare(
             round(first.height * shrink), len(plan) * first.width * first.height * shrink**2
         )
-        streams = _object_streams if self.ensemble.card.task == "detect" else _dense_streams
+        traits = self.ensemble.members[0].network.traits
+        light = not traits.compilable and traits.depth * first.width * first.height < _LIGHT_VALUES
+        streams = _light_streams if light or self.ensemble.card.task == "detect" else _heavy_streams
         each = Work(_read_tile, partial(_run_tile, work, bool(margin)), streams)
         blocks = ((tile, self.area.part(tile.core)) for tile in plan)
         wanted = observed = 0
@@ -185,13 +190,13 @@ class Scene:
         return crops[: max(min(4, 2**21 // (rows * cols)), 1)]
 
 
-def _dense_streams(cores: int) -> int:
-    """A dense network's window takes much memory, and spreads well over several cores."""
+def _heavy_streams(cores: int) -> int:
+    """A large network's window takes much memory, and spreads well over several cores."""
     return cores // 4
 
 
-def _object_streams(cores: int) -> int:
-    return 4
+def _light_streams(cores: int) -> int:
+    return max(cores // 4, 4)
 
 
 def _read_tile(scene: Scene, block: _Block) -> tuple[np.ndarray, list[Pixels]]:

@@ -16,6 +16,7 @@ from ..runtimes import REFERENCE
 OPSET = 17
 TREES = "ai.onnx.ml"
 _IR_VERSION = 8
+_PART = 256
 
 #: Adds nodes that turn one tensor into another, and returns the name of that.
 Step = Callable[["Builder", str], str]
@@ -85,11 +86,23 @@ class Builder(Editor):
             maps = self.add("Conv", maps, self.constant(kernel), group=depth)
         return maps
 
-    def each_part(self, parts: str, shape: Shape, step: Step) -> str:
-        """Apply a step to each slice along the first axis, so that what it holds stays small."""
-        inner = Builder(shape, "part")
+    def in_parts(self, rows: str, depth: int, answers: int, step: Step) -> str:
+        """Apply a step to a few rows at a time, so that what it holds stays small."""
+        inner = Builder([_PART, depth], "part")
         body = inner.finish(step(inner, inner.input)).graph
-        return self.add("Scan", parts, body=body, num_scan_inputs=1)
+        count = self.add("Shape", rows, end=1)
+        spare = self.add("Mod", self.add("Neg", count), self.integers(_PART))
+        pads = self.add("Concat", self.integers(0, 0), spare, self.integers(0), axis=0)
+        parts = self.reshape(self.add("Pad", rows, pads), -1, _PART, depth)
+        results = self.reshape(self.add("Scan", parts, body=body, num_scan_inputs=1), -1, answers)
+        return self.add("Slice", results, self.integers(0), count)
+
+    def once_for_each_colour(self, rows: str, depth: int, step: Step) -> str:
+        """For up to three 8-bit bands, which one float32 holds exactly. Most colours repeat."""
+        keys = self.add("Unique", self.linear(rows, 256.0 ** np.arange(depth)))
+        first, back = f"{keys}_first", f"{keys}_back"
+        self.nodes[-1].output.extend([first, back])
+        return self.add("Gather", step(self, self.add("Gather", rows, first)), back)
 
 
 def _tensor(name: str, shape: Shape | None) -> onnx.ValueInfoProto:

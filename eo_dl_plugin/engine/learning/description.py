@@ -111,14 +111,20 @@ class Description:
         return np.concatenate([run(pictures[n : n + 16]) for n in range(0, len(pictures), 16)])
 
     def map_model(self, step: Step, card: Card, whole: bool = False) -> onnx.ModelProto:
-        """``step`` takes rows of numbers: of a ``whole`` window, or else one line of it."""
+        """``step`` takes rows of numbers: of a ``whole`` window, or else a part at a time."""
         side, cells, count = self._side, self._side // self.cell, len(card.classes)
         graph = Builder([1, len(card.bands), side, side])
         rows = self._add_cells(graph, side)
-        if whole:
-            values = step(graph, graph.reshape(rows, -1, self.depth))
+        rows = graph.reshape(rows, -1, self.depth)
+
+        def apply(graph: Builder, rows: str) -> str:
+            return step(graph, rows) if whole else graph.in_parts(rows, self.depth, count, step)
+
+        colours = (self.kind, self._unit, card.values) == ("bands", "pixels", "8bit")
+        if colours and self.depth <= 3:
+            values = graph.once_for_each_colour(rows, self.depth, apply)
         else:
-            values = graph.each_part(rows, [cells, self.depth], step)
+            values = apply(graph, rows)
         maps = graph.add("Transpose", graph.reshape(values, 1, cells, cells, -1), perm=[0, 3, 1, 2])
         proto = graph.finish(graph.enlarge(maps, self.cell), [1, count, side, side])
         fields = {"window": (side, side), "overlap": 2 * self._margin, "layout": "map"}
