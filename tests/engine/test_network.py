@@ -11,6 +11,7 @@ from scene_fixtures import painted, patchwork, rectangle
 
 from eo_dl_plugin.engine.job import Job
 from eo_dl_plugin.engine.models.model import open_model
+from eo_dl_plugin.engine.network.bilinear import convolve_enlargements
 from eo_dl_plugin.engine.network.graph import Graph as Rewritten
 from eo_dl_plugin.engine.network.network import Network
 from eo_dl_plugin.engine.runtimes import REFERENCE, RUNTIMES
@@ -43,6 +44,20 @@ def small_unet(path, mode="nearest", pooled=False):
 
 def reference(proto, batch, folder):
     return REFERENCE.load(proto.SerializeToString, "fp32", 1, folder)(batch)[0]
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4])
+def test_a_last_bilinear_enlargement_becomes_a_convolution(tmp_path, factor):
+    g = Graph()
+    small = g.op("AveragePool", "x", kernel_shape=[factor] * 2, strides=[factor] * 2)
+    g.op("Resize", small, "", g.const([1, 1, factor, factor]), mode="linear")
+    card = {"task": "segment", "classes": COLORS, "activation": "none"}
+    model = open_model(g.save(tmp_path / "m.onnx", [1, 3, 48, 48], [1, 3, 48, 48], card))
+    proto, batch = model.graph(), np.random.default_rng(0).random((1, 3, 48, 48), np.float32)
+    expected = reference(proto, batch, tmp_path)
+    convolve_enlargements(proto, (48, 48))
+    assert "Resize" not in [node.op_type for node in proto.graph.node]
+    np.testing.assert_allclose(reference(proto, batch, tmp_path), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("mode", "resizes_left"), [("nearest", 0), ("linear", 2)])

@@ -11,6 +11,7 @@ import onnx
 
 from ..models.model import Model
 from ..runtimes import REFERENCE
+from .bilinear import convolve_enlargements
 from .editing import Editor, infer_shapes
 from .ends import add_ends
 from .free_size import LOCAL, free_size
@@ -52,6 +53,8 @@ class Graph:
         if card.task in ("segment", "regress", "superresolve") or card.layout == "centres":
             stride = free_size(proto, card.window)
             fold_upsampling(proto, card.window)
+            if stride and card.task == "segment":
+                convolve_enlargements(proto, card.window)
             depth = _depth(proto, card.window)
         if card.task != "detect":
             output = _output_shape(model, proto)

@@ -140,8 +140,10 @@ def _reshape(x: Tensor, shape: Tensor, allowzero: int = 0) -> Tensor:
 
 
 def _pad(x: Tensor, pads: Tensor, value: Any = None, mode: bytes = b"constant") -> Tensor:
-    _require(mode == b"constant", "mirrored padding")
     widths = pads.reshape(2, -1).T.flip(0).flatten().tolist()
+    if mode == b"edge" and x.ndim == 4 and not any(widths[4:]):
+        return functional.pad(x, widths[:4], "replicate")
+    _require(mode == b"constant", "mirrored padding")
     return functional.pad(x, widths, value=0 if value is None else value.item())
 
 
