@@ -104,7 +104,9 @@ def _save_forest(trees: list, image: Path, path: Path) -> None:
         tool = Learn(image, "unused", output="unused.tif")
         description = Description(open_raster(image, job), tool, "bands")
     card = replace(description.card, classes=(MapClass.named(0), MapClass.named(1)))
-    model = description.map_model(lambda graph, rows: add_forest(graph, rows, trees), card, True)
+    model = description.map_model(
+        lambda graph, rows: add_forest(graph, rows, trees), card, lean=True, costly=True
+    )
     path.write_bytes(model.SerializeToString())
 
 

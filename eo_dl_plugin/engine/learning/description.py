@@ -110,18 +110,20 @@ class Description:
         run = graph.session(self._add_means(graph))
         return np.concatenate([run(pictures[n : n + 16]) for n in range(0, len(pictures), 16)])
 
-    def map_model(self, step: Step, card: Card, whole: bool = False) -> onnx.ModelProto:
-        """``step`` takes rows of numbers: of a ``whole`` window, or else a part at a time."""
+    def map_model(
+        self, step: Step, card: Card, lean: bool = False, costly: bool = False
+    ) -> onnx.ModelProto:
+        """``step`` takes rows of numbers. ``lean`` and ``costly`` are as for a ``Method``."""
         side, cells, count = self._side, self._side // self.cell, len(card.classes)
         graph = Builder([1, len(card.bands), side, side])
         rows = self._add_cells(graph, side)
         rows = graph.reshape(rows, -1, self.depth)
 
         def apply(graph: Builder, rows: str) -> str:
-            return step(graph, rows) if whole else graph.in_parts(rows, self.depth, count, step)
+            return step(graph, rows) if lean else graph.in_parts(rows, self.depth, count, step)
 
         colours = (self.kind, self._unit, card.values) == ("bands", "pixels", "8bit")
-        if colours and self.depth <= 3:
+        if costly and colours and self.depth <= 3:
             values = graph.once_for_each_colour(rows, self.depth, apply)
         else:
             values = apply(graph, rows)

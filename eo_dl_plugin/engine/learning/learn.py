@@ -25,9 +25,8 @@ from .mapping import map_pixels, map_scenes, save
 from .methods import METHODS, Samples
 from .validation import cross_validate, report_scores, spatial_folds
 
-#: By benchmarks/learning_defaults.py. On a network's maps four methods tie, and the SVM is the one
-#: that also holds up on segments and scenes.
-_USUAL_METHODS = {"bands": "svm", "texture": "forest", "network": "svm"}
+#: What measures best on each description, in benchmarks/learning_defaults.py.
+_USUAL_METHODS = {"bands": "forest", "texture": "forest", "network": "svm"}
 #: Methods that are defined on spectra.
 _SPECTRAL = ("likelihood", "sid")
 _PICTURE_SIDES = (32, 128)
@@ -80,7 +79,8 @@ def learn(tool: Learn, job: Job) -> dict[str, Any]:
         model = save(description.picture_model(step, card), job, tool.output_model)
         map_scenes(tool, model, description.frame, classes, job)
     else:
-        model = save(description.map_model(step, card, method.lean), job, tool.output_model)
+        proto = description.map_model(step, card, method.lean, method.costly)
+        model = save(proto, job, tool.output_model)
         map_pixels(tool, model, job)
     return dict.fromkeys(("OA", "MIOU", "F1", "KAPPA")) | figures | {"CLASSES": names}
 

@@ -52,12 +52,14 @@ class Method:
     fit: Its step turns rows into each class's probability.
     most: The most samples that repay their time.
     lean: Whether that step holds so little for each row that it can take a whole window.
+    costly: Whether a row takes longer than finding out that its colour has been seen.
     """
 
     title: str
     fit: Callable[[Samples], Step]
     most: int = 20_000
     lean: bool = False
+    costly: bool = False
 
 
 def _smallest_leaf(samples: Samples) -> int:
@@ -205,10 +207,10 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
 
 
 METHODS = {
-    "forest": Method("random forest", _forest, 6000, lean=True),
-    "svm": Method("support vector machine", _svm, 3000),
+    "forest": Method("random forest", _forest, 6000, lean=True, costly=True),
+    "svm": Method("support vector machine", _svm, 3000, costly=True),
     "tree": Method("decision tree", _tree, lean=True),
-    "neighbours": Method("nearest neighbours", _neighbours, 1000),
+    "neighbours": Method("nearest neighbours", _neighbours, 1000, costly=True),
     "likelihood": Method("maximum likelihood", _likelihood),
     "mahalanobis": Method("Mahalanobis distance", _mahalanobis),
     "sid": Method("spectral information divergence", _divergence),
