@@ -89,7 +89,7 @@ def _score(
 
     # Counting takes about twice as long as reading, which this thread does.
     for counted in overlapped(blocks(), lambda block: _count(*block), 1):
-        totals[:] = map(np.add, totals, counted)
+        totals = [total + more for total, more in zip(totals, counted, strict=True)]
     counts, outlines, on_training = totals
     counts[0, 0] = 0
     if not counts.any():
