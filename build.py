@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import subprocess
 import sys
 
@@ -18,8 +19,11 @@ def test(arguments: list[str]) -> None:
     options = [word for word in arguments if word not in paths]
     in_qgis = [path for path in paths if path.startswith("tests/qgis")]
     if in_engine := [path for path in paths if path not in in_qgis]:
-        side_by_side = [] if arguments else ["-n", "auto", "--maxprocesses", "4"]
-        run(engine_program("python"), "-m", "pytest", *in_engine, *options, *side_by_side)
+        workers = [] if arguments else ["-n", "auto", "--maxprocesses", "4"]
+        # Side by side, PyTorch's threads would spin in each other's way.
+        threads = {**os.environ, "OMP_NUM_THREADS": "1"} if workers else None
+        command = [engine_program("python"), "-m", "pytest", *in_engine, *options, *workers]
+        run(*command, environment=threads)
     if in_qgis:
         python, environment = qgis_environment()
         environment["EO_DL_PYTHON"] = str(engine_program("python"))

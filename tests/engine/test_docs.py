@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from analyst_folder import ROOT, commands, fill
 from imagery_fixtures import write_features, write_raster
-from model_fixtures import brightest_band
 from scene_fixtures import patchwork
 from shapely import box
+from test_network import small_unet
 
 from builder import reference
 from eo_dl_plugin.cli import main
@@ -39,7 +39,7 @@ def prepare(words):
             shape = box(500_200, 4_999_200, 500_200 + side, 4_999_200 + side)
             write_features(f"{name}.gpkg", [shape], **{"class": ["water"]})
     if "optimizemodel" in words:
-        brightest_band(Path(words[2]))
+        small_unet(Path(words[2]))
         write_raster("town.tif", patchwork(800, 800)[0])
 
 

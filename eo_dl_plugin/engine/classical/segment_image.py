@@ -6,7 +6,6 @@ Later blocks leave those pixels alone, so no segment ends at a block's edge.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 import cv2
@@ -46,12 +45,15 @@ _SMALLEST = 1 / 16
 #: The heterogeneity that a merge may add, for each pixel of the usual area.
 _MERGING = 0.1
 _MOST_THREADS = 4
+#: With _mean, as many letters as a shapefile's field can have.
+_LONGEST_NAME = 5
 
 
 def segment_image(tool: SegmentImage, job: Job) -> dict[str, int]:
     frame = Frame(open_source(tool.input, job), tool.resolution)
     job.log(frame.describe())
-    grid, bands, size = frame.grid, given_bands(frame.source.bands, tool.bands), _size(tool, frame)
+    grid, size = frame.grid, _size(tool, frame)
+    bands = list(dict.fromkeys(given_bands(frame.source.bands, tool.bands)))
     indexes, area = [band.index for band in bands], Area(grid, tool.area, tool.extent)
     if bands[0].palette is not None:
         raise InputError("The image holds classes or a palette. Use polygonize, or expand it.")
@@ -137,8 +139,8 @@ def _size(tool: SegmentImage, frame: Frame) -> int:
 
 def _field_names(bands: list[Band]) -> list[str]:
     names = [band.meaning or f"b{band.index}" for band in bands]
-    if max(Counter(names).values()) > 1:
-        names = [f"b{number}" for number in range(1, len(bands) + 1)]
+    if max(map(len, names)) > _LONGEST_NAME or len(set(names)) < len(names):
+        names = [f"b{band.index}" for band in bands]
     return [f"{name}_{figure}" for name in names for figure in ("mean", "std")]
 
 

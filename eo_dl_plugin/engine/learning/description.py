@@ -46,6 +46,10 @@ class Description:
         pixel = float(f"{min(own.source_pixel):.4g}") if own.ground.known else None
         self.kind = usual_kind(card, pixel) if kind == "auto" else kind
         self._network = Pretrained(open_model(tool.network)) if self.kind == "network" else None
+        if self._network:  # Its weights go into the model.
+            card = replace(
+                card, licence=self._network.card.licence, credit=self._network.card.credit
+            )
         # Finer pixels would show it only a part of each thing.
         if self._network and pixel and unit != "scenes":
             pixel = max(pixel, self._network.card.resolution or 0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
+from ..models.onnx_file import upstream
 from .editing import Editor, attributes, infer_shapes
 
 #: Of the convolution, which with more gains nothing.
@@ -17,9 +18,12 @@ _FIRST_OPSET = 11
 
 def convolve_enlargements(model: onnx.ModelProto, size: tuple[int, int]) -> None:
     editor, shapes = Editor(model, "bilinear"), infer_shapes(model, size)
-    last = model.graph.output[0].name
+    output = model.graph.output[0]
+    ends = (node for node in upstream(model.graph, output.name) if node.op_type != "Identity")
+    last = next((node.output[0] for node in ends), "")
+    in_float = output.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
     for node in model.graph.node:
-        factor = _factor(node, shapes) if node.output[0] == last else 0
+        factor = _factor(node, shapes) if in_float and node.output[0] == last else 0
         channels = shapes[node.input[0]][1] if factor else 0
         if editor.opset < _FIRST_OPSET or not 0 < channels * factor**2 <= _MOST_OUTPUTS:
             editor.nodes.append(node)
@@ -30,7 +34,7 @@ def convolve_enlargements(model: onnx.ModelProto, size: tuple[int, int]) -> None
         pads = editor.constant([0, 0, 1, 1] * 2, np.int64)
         padded = editor.add("Pad", node.input[0], pads, mode="edge")
         parts = editor.add("Conv", padded, editor.constant(kernel.reshape(-1, channels, 3, 3)))
-        editor.add("DepthToSpace", parts, output=last, blocksize=factor, mode="CRD")
+        editor.add("DepthToSpace", parts, output=node.output[0], blocksize=factor, mode="CRD")
     editor.commit()
 
 
