@@ -10,9 +10,10 @@ import shapely
 from rasterio.windows import Window
 
 from ..imagery.area import Area
-from ..imagery.painting import paint
+from ..imagery.grid import window_box
 from ..inference.chips import Cutter
 from ..job import Job
+from ..training.labels import Labels
 from .description import Description
 
 #: Of each class, so that reading takes seconds however much was drawn.
@@ -44,13 +45,11 @@ def read_cells(
         for block, share in zip(blocks, shares, strict=True):
             wanted[block][owner] = int(np.ceil(quotas[owner] * share))
     rows, owners = [np.empty((0, description.depth), np.float32)], [np.empty(0, int)]
-    tree, areas = shapely.STRtree(shapes), shapely.area(shapes)
+    numbered = Labels(shapes, np.arange(len(shapes)), [])
     blocks = sorted(wanted, key=lambda block: (block.row_off, block.col_off))
     for block in job.track("Reading the examples", blocks, len(blocks)):
         cells, valid = description.read(block)
-        near = tree.query(shapely.box(*_edges(block)))
-        near = near[np.argsort(-areas[near], kind="stable")]  # The smaller is on top.
-        painted = paint(shapes[near], near, block)
+        painted = numbered.paint(block)
         for owner, quota in wanted[block].items():
             down, across = _pixels_of(painted == owner, shapes[owner], block)
             seen = valid[down, across]
@@ -106,7 +105,7 @@ def _blocks_on(
 ) -> tuple[list[Window], np.ndarray]:
     """Up to ``count`` blocks that hold some of a shape, in any order, and the share of each."""
     side, grid = description.block, description.frame.grid
-    shape = shapely.intersection(shape, shapely.box(0, 0, grid.width, grid.height))
+    shape = shapely.intersection(shape, window_box(grid.window))
     if not shape.area:
         return [], np.empty(0)
     left, top, right, bottom = (np.array(shape.bounds) // side).astype(int)
@@ -124,11 +123,7 @@ def _blocks_on(
 def _pixels_of(mask: np.ndarray, shape: shapely.Geometry, block: Window) -> tuple[np.ndarray, ...]:
     """A shape too small to hold a pixel's centre still has the pixel that it lies on."""
     if not mask.any() and shape.area < 4:
-        x, y = np.floor(shape.representative_point().coords[0]).astype(int) - _edges(block)[:2]
+        x, y = np.floor(shape.representative_point().coords[0]).astype(int) - block.flatten()[:2]
         if min(x, y) >= 0 and max(x, y) < len(mask):
             mask[y, x] = True
     return np.nonzero(mask)
-
-
-def _edges(block: Window) -> tuple[int, int, int, int]:
-    return block.col_off, block.row_off, block.col_off + block.width, block.row_off + block.height

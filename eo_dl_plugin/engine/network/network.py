@@ -45,10 +45,8 @@ class Network:
     ) -> None:
         self.model, self.card = model, model.card
         self._head, self._job, self._runtimes = head, job, runtimes
-        files, code = (
-            map(cache.file_identity, model.files),
-            cache.code_identity("models", "network"),
-        )
+        files = map(cache.file_identity, model.files)
+        code = cache.code_identity("models", "network")
         self._cache = cache.folder_for(model.card, head, code, *files)
         self._graph: Graph | None = None
         self.traits = self._read_traits()
