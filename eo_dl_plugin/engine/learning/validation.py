@@ -73,7 +73,7 @@ def report_scores(
     report.headlines(dict(zip(titles, texts, strict=True)))
     report.section(
         "Classes",
-        "Each example was judged by a model that saw neither it nor the nearest of its class. "
+        "Each example was judged by a model that had not seen it, or others from its place. "
         "Drawn examples are easier than the whole map: for its accuracy, check random points.",
     )
     shares = {"User's accuracy": scores.users, "Producer's accuracy": scores.producers}
