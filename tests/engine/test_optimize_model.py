@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 from imagery_fixtures import write_raster
+from model_fixtures import COLORS, Graph
 from onnx import helper, numpy_helper
 from scene_fixtures import patchwork, run_segment
 
@@ -52,6 +53,20 @@ def test_the_int8_model_gives_the_same_map(tmp_path, image):
         np.testing.assert_array_equal(found, classes)
     with pytest.raises(InputError, match="int8 already"):
         OptimizeModel(result["OUTPUT"], image, output=tmp_path / "again.onnx").run()
+
+
+def test_a_sum_of_two_layers_stays_in_bytes(tmp_path, image, feedback):
+    g, mix = Graph(), np.random.default_rng(0).uniform(-0.5, 0.5, (3, 3))
+    terms = [g.op("Conv", "x", g.const(each[..., None, None])) for each in (mix, np.eye(3) - mix)]
+    g.op("Add", *terms)
+    card = {"task": "segment", "classes": COLORS, "activation": "softmax"}
+    model = g.save(tmp_path / "float.onnx", [1, 3, 64, 64], [1, 3, 64, 64], card)
+    result = OptimizeModel(model, image, output=tmp_path / "int8.onnx").run()
+    rounded = {n.input[0] for n in onnx.load(result["OUTPUT"]).graph.node if "Quant" in n.op_type}
+    assert rounded == {"x", terms[0]}
+    found, _ = run_segment(image, result["OUTPUT"], tmp_path, feedback, device="cpu")
+    np.testing.assert_array_equal(found, patchwork(520, 780)[1])
+    assert "in fp32, and int8 layers" in feedback.text
 
 
 def test_a_layer_that_would_change_the_answers_stays_in_float(tmp_path, image):

@@ -15,7 +15,7 @@ from conftest import RecordedFeedback
 from distributed import Client, Scheduler, SpecCluster
 from imagery_fixtures import ORIGIN, write_features, write_raster
 from model_fixtures import blob_detector, brightest_band, identity, mean_color
-from scene_fixtures import painted, patchwork, rectangle
+from scene_fixtures import painted, patchwork, rectangle, run_segment
 
 from eo_dl_plugin.engine.imagery.grid import apply_affine
 from eo_dl_plugin.engine.vectors.layer import read_layer
@@ -202,6 +202,14 @@ def cluster(tmp_path_factory):
 def test_a_cluster_gives_the_same_result(case, cluster, monkeypatch):
     monkeypatch.chdir(case.folder)
     assert case.run(scheduler=cluster[0], input="tiles", model="model.onnx") == case.run()
+
+
+def test_workers_take_the_larger_windows_of_a_large_job(tmp_path, cluster, feedback, monkeypatch):
+    monkeypatch.setattr("eo_dl_plugin.engine.inference.scene._WORTH_COMPILING", 0)
+    picture, truth = patchwork(1300, 3000)
+    image, model = write_raster(tmp_path / "a.tif", picture), brightest_band(tmp_path / "m.onnx")
+    classes, _ = run_segment(image, model, tmp_path, feedback, scheduler=cluster[0])
+    assert (classes == truth).all() and "2 of 1628 x 1300 px" in feedback.text
 
 
 def test_a_worker_that_is_killed_loses_nothing(tmp_path, cluster):

@@ -42,6 +42,26 @@ def test_window_size_and_runtime_leave_no_seams(tmp_path, device):
     assert np.abs(read_band(confidence) - whole).max() > 0.1
 
 
+@pytest.mark.parametrize(
+    ("corner", "windows"), [(False, "1 of 1500 x 1300 px"), (True, "1 of 278 x 278 px")]
+)
+def test_a_large_job_gets_larger_windows_where_they_save_work(
+    tmp_path, feedback, monkeypatch, corner, windows
+):
+    monkeypatch.setattr("eo_dl_plugin.engine.inference.scene._WORTH_COMPILING", 0)
+    picture, truth = patchwork(1300, 1500)
+    image, model = write_raster(tmp_path / "a.tif", picture), brightest_band(tmp_path / "m.onnx")
+    (left, top), (right, bottom) = ORIGIN @ (0, 0), ORIGIN @ (270, 270)
+    extent = f"{left},{right},{bottom},{top}" if corner else None
+    for _ in range(2):  # The second time, it is compiled already.
+        classes, _ = run_segment(image, model, tmp_path, feedback, extent=extent, overlap=16)
+        assert (classes == (truth[:270, :270] if corner else truth)).all()
+    assert windows in feedback.text and "failed" not in feedback.text
+    small, truth = patchwork(70, 90)
+    classes, _ = run_segment(write_raster(tmp_path / "b.tif", small), model, tmp_path)
+    assert (classes == truth).all()
+
+
 def test_a_centre_crop_is_placed_in_the_centre(tmp_path):
     picture, truth = patchwork(150, 170, cell=7)
     model = brightest_band(tmp_path / "m.onnx", crop=10, output_fit="crop")

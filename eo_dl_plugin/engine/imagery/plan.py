@@ -92,6 +92,16 @@ class Plan:
         self.cols = _spans(shape[1], region.col_off, region.width, rule.size[1], rule)
         self._wanted = np.ones((len(self.rows), len(self.cols)), bool)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The rows and columns that every window has."""
+        return self.rows[0].stop - self.rows[0].start, self.cols[0].stop - self.cols[0].start
+
+    @property
+    def pixels(self) -> int:
+        """How many the network sees in all."""
+        return len(self) * self.size[0] * self.size[1]
+
     def keep_near(self, shape: Any, margin: int) -> None:
         """Drop the tiles whose cores lie further than ``margin`` from a shape in pixels."""
         shapely.prepare(shape)

@@ -34,11 +34,13 @@ class Work(Generic[Block]):
         read: Is called by one thread at a time, which GDAL needs.
         run: Takes what that gave. Several threads call it at once.
         streams: How many blocks a machine with this many cores works on side by side.
+        size: The one size of window that the networks are to be compiled for, if any.
     """
 
     read: Callable[[Scene, Block], Any]
     run: Callable[[Scene, Block, Any], Arrays]
     streams: Callable[[int], int]
+    size: tuple[int, int] | None = None
 
     def result(self, scene: Scene, block: Block, reading: Any) -> Arrays:
         arrays = self.run(scene, block, reading)
@@ -52,7 +54,7 @@ def map_blocks(
 ) -> Iterator[tuple[Block, Arrays]]:
     """Each block with its result, in order. ``facts`` are whatever else sets the blocks."""
     spread = bool(scene.tool.scheduler and not scene.photo)
-    streams = 0 if spread else scene.start(work.streams, total)
+    streams = 0 if spread else scene.start(work, total)
     journal = _journal(scene, total, facts) if total > 1 and not scene.photo else None
     remaining = iter(blocks)
 

@@ -218,7 +218,7 @@ class _Worker:
                 scene = source and Scene(source, order.tool, ensemble, job)
                 if not scene or _seen(scene) != order.seen:
                     raise InputError("The image or the model differs from the one that was sent.")
-                scene.start(order.work.streams, get_worker().state.nthreads)
+                scene.start(order.work, get_worker().state.nthreads)
                 self._open[order.id] = scene, stack.pop_all()
             if len(self._open) > self._KEPT:
                 self._open.pop(next(iter(self._open)))[1].close()

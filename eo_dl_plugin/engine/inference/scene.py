@@ -24,7 +24,7 @@ from ..imagery.grid import overlap, slices
 from ..imagery.image import Image
 from ..imagery.mosaic import Mosaic
 from ..imagery.painting import burn
-from ..imagery.plan import Plan, Tile
+from ..imagery.plan import Plan, Tile, WindowRule
 from ..imagery.source import Pixels, Source
 from ..job import Job
 from ..models.card import Card
@@ -38,9 +38,11 @@ TileWork = Callable[["Scene", Tile, list[Pixels]], Arrays]
 _Block = tuple[Tile, Any]
 
 _CROP = 256
-#: Trees and loops spread badly over cores, so their windows are worked side by side if their
-#: largest tensor has fewer values than this.
+#: Trees, loops and thin networks spread badly over cores, so windows are worked side by side if
+#: their largest tensor has fewer values than this.
 _LIGHT_VALUES = 9_000_000
+#: A network's largest tensor gets about this many values in the time that compiling takes.
+_WORTH_COMPILING = 40_000_000
 
 
 class Scene:
@@ -75,17 +77,15 @@ class Scene:
         Yields, in the plan's order, the tile, which of its core's pixels are wanted and valid, and
         the result. Tiles within ``margin`` of the area are worked too.
         """
-        plan = self._plan(margin)
+        plan, size = self._cheapest_plan(margin)
         first = next(iter(plan)).window
         self._describe_windows(len(plan), first)
         shrink = self.frame.source.grid.height / self.frame.native.height
-        self.prepare(
-            round(first.height * shrink), len(plan) * first.width * first.height * shrink**2
-        )
+        self.prepare(round(first.height * shrink), plan.pixels * shrink**2)
         traits = self.ensemble.members[0].network.traits
-        light = not traits.compilable and traits.depth * first.width * first.height < _LIGHT_VALUES
+        light = traits.depth * first.width * first.height < _LIGHT_VALUES
         streams = _light_streams if light or self.ensemble.card.task == "detect" else _heavy_streams
-        each = Work(_read_tile, partial(_run_tile, work, bool(margin)), streams)
+        each = Work(_read_tile, partial(_run_tile, work, bool(margin)), streams, size)
         blocks = ((tile, self.area.part(tile.core)) for tile in plan)
         wanted = observed = 0
         for (tile, _), arrays in map_blocks(self, each, blocks, len(plan)):
@@ -103,9 +103,9 @@ class Scene:
     def track(self, items: Iterator[T], total: int) -> Iterator[T]:
         return items if self.photo else self.job.track("Running the model", items, total)
 
-    def start(self, suited: Callable[[int], int], most: int) -> int:
+    def start(self, work: Work, most: int) -> int:
         """Start the networks if need be. Returns how many blocks to work on side by side."""
-        streams = max(min(suited(core_count()), most, core_count()), 1)
+        streams = max(min(work.streams(core_count()), most, core_count()), 1)
         for number, member in enumerate(self.ensemble.members):
             if not member.network.started:
                 member.network.start(
@@ -113,6 +113,7 @@ class Scene:
                     self.tool.precision,
                     streams,
                     lambda number=number: self._samples(number),  # type: ignore[misc]
+                    work.size,
                 )
         return streams
 
@@ -132,8 +133,20 @@ class Scene:
             made_by[tags.TRAINING_GROUND] = ground
         return made_by
 
-    def _plan(self, margin: int) -> Plan:
-        plan = Plan(self.shape, self.ensemble.members[0].rule, self.area.window)
+    def _cheapest_plan(self, margin: int) -> tuple[Plan, tuple[int, int] | None]:
+        """Larger windows overlap less, but need a graph compiled for their size, which is given."""
+        member, card = self.ensemble.members[0], self.ensemble.card
+        plan, traits = self._plan(member.rule, margin), member.network.traits
+        one_size = self.ensemble.plain and not self.photo and card.task != "detect"
+        if one_size and traits.compilable and plan.pixels * traits.depth > _WORTH_COMPILING:
+            rule = traits.window_rule(card, self.tool.window, self.tool.overlap, fixed=True)
+            larger = self._plan(rule, margin)
+            if (plan.pixels - larger.pixels) * traits.depth > _WORTH_COMPILING:
+                return larger, larger.size
+        return plan, None
+
+    def _plan(self, rule: WindowRule, margin: int) -> Plan:
+        plan = Plan(self.shape, rule, self.area.window)
         if self.area.limited:
             plan.keep_near(self.area.shape, margin)
         source = self.frame.source

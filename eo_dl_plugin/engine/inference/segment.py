@@ -23,11 +23,22 @@ from .scene import Scene
 
 def segment(tool: Segment, job: Job) -> dict[str, Any]:
     batch = Batch(tool, job)
-    wanted = "values" if tool.output_probabilities else "best"
-    ensemble = Ensemble(tool, job, ("segment",), lambda _, plain: wanted if plain else "values")
+    ensemble = Ensemble(tool, job, ("segment",), partial(_head, tool))
     if tool.split and not tool.output_polygons:
         job.warn("SPLIT changes only the polygons, and OUTPUT_POLYGONS is not set.")
     return batch.run(ensemble, partial(_segment_scene, tool, batch))
+
+
+def _head(tool: Segment, card: Card, plain: bool) -> str:
+    """The one that gives no more than is needed."""
+    if tool.output_probabilities or not plain:
+        return "values"
+    sure = tool.output_confidence or tool.split or _threshold(tool, card) is not None
+    return "best" if sure else "class"
+
+
+def _threshold(tool: Segment, card: Card) -> float | None:
+    return card.threshold if tool.threshold is None else tool.threshold
 
 
 def _segment_scene(tool: Segment, batch: Batch, scene: Scene) -> None:
@@ -64,16 +75,17 @@ def _segment_tile(
 ) -> dict[str, np.ndarray]:
     card, outputs = scene.ensemble.card, predict_window(scene, tile, readings)
     layers = {}
-    if scene.ensemble.head == "best":
-        best, confidence = outputs[0][0], outputs[1][0]
+    if scene.ensemble.head != "values":
+        best, confidence = outputs[0][0], outputs[-1][0]  # The class head's is never used.
     else:
         layers["output_probabilities"] = outputs[0]
         best, confidence = outputs[0].argmax(0), outputs[0].max(0)
-    threshold = card.threshold if tool.threshold is None else tool.threshold
-    if threshold is not None:
+    if (threshold := _threshold(tool, card)) is not None:
         best, confidence = _apply_threshold(best, confidence, threshold, card)
-    ids = np.array([item.id for item in card.classes])
-    layers["output"] = ids.astype(np.min_scalar_type(-ids.max() - 1))[_smooth(best, card)]
+    ids, best = np.array([item.id for item in card.classes]), _smooth(best, card)
+    if best.itemsize > 1 or (ids != np.arange(len(ids))).any():
+        best = ids.astype(np.min_scalar_type(-ids.max() - 1))[best]
+    layers["output"] = best
     layers["output_confidence"] = confidence
     return {name: core_of(layers[name], tile) for name in wanted}
 

@@ -13,7 +13,7 @@ from ..models.card import Card
 from ..network.editing import Editor
 from ..network.ends import add_scaling
 from ..runtimes import REFERENCE
-from .layers import Range, convolutions, with_outputs
+from .layers import Range, convolutions, partial_sums, with_outputs
 
 _SAMPLED_VALUES = 300_000
 _SHRINKINGS = np.geomspace(0.15, 1, 14)
@@ -22,7 +22,9 @@ _SHRINKINGS = np.geomspace(0.15, 1, 14)
 def calibrate(
     model: onnx.ModelProto, card: Card, pictures: Sequence[np.ndarray]
 ) -> dict[str, Range]:
-    names = list(dict.fromkeys(node.input[0] for node in convolutions(model.graph)))
+    layers = convolutions(model.graph)
+    inputs = (node.input[0] for node in layers)
+    names = list(dict.fromkeys([*inputs, *partial_sums(model.graph, layers)]))
     model = copy.deepcopy(model)
     add_scaling(model, card, list(pictures[0].shape))
     with_outputs(model, names)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,13 @@ def convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     ]
 
 
+def partial_sums(graph: onnx.GraphProto, layers: Sequence[onnx.NodeProto]) -> list[str]:
+    """Where two of these layers are added, the output that waits for the other."""
+    order = [node.output[0] for node in layers]
+    sums = (node.input for node in graph.node if node.op_type == "Add")
+    return [min(terms, key=order.index) for terms in sums if set(terms) <= set(order)]
+
+
 def in_int8(
     model: onnx.ModelProto, layers: Collection[str], ranges: Mapping[str, Range]
 ) -> onnx.ModelProto:
@@ -54,6 +61,10 @@ def in_int8(
         for name in _origins(node.input[0], producers)
     }
     rounded |= {node.input[0]: ranges[node.input[0]] for node in chosen}
+    for node in graph.node:  # On one grid, the pooled bytes need no second rounding.
+        if node.op_type == "MaxPool" and node.input[0] in rounded and node.output[0] in rounded:
+            rounded[node.output[0]] = rounded[node.input[0]]
+    rounded |= {name: ranges[name] for name in partial_sums(graph, chosen)}
     weights = {tensor.name: tensor for tensor in graph.initializer}
     for node in chosen:
         _round_weights(editor, node, weights, ranges[node.input[0]].means)

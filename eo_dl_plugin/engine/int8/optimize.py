@@ -126,7 +126,7 @@ def _seconds(model: Model, picture: np.ndarray, job: Job) -> float:
     graph, task = Graph.of(model), model.card.task
     usable = (r for r in RUNTIMES if r.device == "cpu" and r.precisions())
     runtime = next(each for each in usable if graph.traits.compilable or not each.compiles)
-    head = {"detect": "sparse", "segment": "best"}.get(task, "values")
+    head = {"detect": "sparse", "segment": "class"}.get(task, "values")
     cache = job.scratch() / "compiled"
     run = runtime.load(lambda: graph.finish(head), runtime.precisions()[0], 1, cache)
     times: list[float] = []

@@ -18,6 +18,7 @@ def add_ends(
     Args:
         head: What it gives. ``raw`` or ``sparse``: a detector's own outputs. ``values``:
             probabilities, or scaled values. ``best``: each pixel's class index and its probability.
+            ``class``: the index alone.
         shape: The input's shape, with names for the sides that may vary.
         channels: How many the model's first output has.
     """
@@ -65,7 +66,7 @@ def _head(
         values = _upsample(
             editor, values, pixels, "nearest" if card.activation == "ids" else "linear"
         )
-    values = _activate(editor, card, values)
+    scores, values = values, _activate(editor, card, values)
     if card.task in ("regress", "superresolve"):
         values = editor.add("Mul", values, editor.constant(card.output_scale))
     elif channels == 1 and len(card.classes) == 2 and card.activation != "ids":
@@ -73,7 +74,10 @@ def _head(
     if head == "values":
         return [(values, TensorProto.FLOAT)]
     kind = TensorProto.UINT8 if len(card.classes) <= 256 else TensorProto.INT32
-    best = editor.add("Cast", editor.add("ArgMax", values, axis=1), to=kind)
+    ranked = scores if card.activation == "softmax" and channels > 1 else values  # the same order
+    best = editor.add("Cast", editor.add("ArgMax", ranked, axis=1), to=kind)
+    if head == "class":
+        return [(best, kind)]
     return [(best, kind), (editor.channel_max(values), TensorProto.FLOAT)]
 
 

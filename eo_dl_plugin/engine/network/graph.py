@@ -12,7 +12,7 @@ import onnx
 from ..models.model import Model
 from ..runtimes import REFERENCE
 from .bilinear import convolve_enlargements
-from .editing import Editor, infer_shapes
+from .editing import Editor, declare, infer_shapes
 from .ends import add_ends
 from .free_size import LOCAL, free_size
 from .sparse_head import sparsify_head
@@ -25,6 +25,7 @@ _COMMON = LOCAL | set(
     Reshape Shape Sin Slice Squeeze""".split()  # noqa: SIM905
 )
 _LAYERS = {"Conv", "ConvTranspose", "Concat", "Resize", "DepthToSpace"}
+_PRODUCTS = {"Conv", "ConvTranspose", "MatMul"}
 _FIRST_OPSET_WITH_SIZES = 11
 # Shapes that depend on the data, and quantising at run time, undo what a compiler gains.
 _UNSUITED_TO_COMPILING = {
@@ -40,6 +41,7 @@ class Graph:
     model: Model
     proto: onnx.ModelProto
     traits: Traits
+    _has_ends: bool = False
 
     @staticmethod
     def of(model: Model) -> Graph:
@@ -48,7 +50,7 @@ class Graph:
         if card.output_fit == "upsample" and Editor(proto, "").opset < _FIRST_OPSET_WITH_SIZES:
             proto = onnx.version_converter.convert_version(proto, _FIRST_OPSET_WITH_SIZES)
         batched = not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
-        stride, depth = None, 1.0
+        stride, depth, rounded = None, 1.0, _all_rounded(proto)
         output: tuple[int, ...] = (0, 0)
         if card.task in ("segment", "regress", "superresolve") or card.layout == "centres":
             stride = free_size(proto, card.window)
@@ -70,18 +72,30 @@ class Graph:
             common=operators <= _COMMON,
             compilable=not operators & _UNSUITED_TO_COMPILING,
             int8="DequantizeLinear" in operators,
+            rounded=rounded,
         )
         return Graph(model, proto, traits)
 
-    def finish(self, head: str) -> bytes:
-        """Add the ends and serialise. The graph cannot be finished twice."""
+    def finish(self, head: str, size: tuple[int, int] | None = None) -> bytes:
+        """Add the ends and serialise, for windows of this size or of any. ``head`` must stay."""
         card, traits = self.model.card, self.traits
         shape: list[int | str] = ["batch" if traits.batched else 1, len(card.bands)]
-        shape += ["rows", "cols"] if traits.stride else card.window
-        if head == "sparse":
-            sparsify_head(self.proto, card.window)
-        add_ends(self.proto, card, head, shape, traits.channels)
+        shape += (size or ["rows", "cols"]) if traits.stride else card.window
+        if not self._has_ends:
+            if head == "sparse":
+                sparsify_head(self.proto, card.window)
+            add_ends(self.proto, card, head, shape, traits.channels)
+            self._has_ends = True
+        pixels = self.proto.graph.input[0]
+        declare(pixels, pixels.type.tensor_type.elem_type, shape)
         return self.proto.SerializeToString()
+
+
+def _all_rounded(proto: onnx.ModelProto) -> bool:
+    nodes = proto.graph.node
+    rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    weights = {node.input[1] for node in nodes if node.op_type in _PRODUCTS}
+    return bool(weights) and weights <= rounded
 
 
 def _depth(proto: onnx.ModelProto, size: tuple[int, int]) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -64,9 +65,20 @@ class Network:
         return self._cache.name, self.started and (str(self.option), self.option.runtime.version())
 
     def start(
-        self, device: str, precision: str, streams: int, samples: Callable[[], list[np.ndarray]]
+        self,
+        device: str,
+        precision: str,
+        streams: int,
+        samples: Callable[[], list[np.ndarray]],
+        size: tuple[int, int] | None = None,
     ) -> None:
-        """Choose how to compute. ``samples`` gives a few batches of the imagery to check on."""
+        """Choose how to compute.
+
+        Args:
+            samples: Gives a few batches of the imagery to check on.
+            size: Compile for windows of this size, and run no others.
+        """
+        self._size = size
         self._streams, self._samples, self._checked = streams, samples, precision == "auto"
         self._options = self._list_options(device, precision)
         self._take_next()
@@ -106,9 +118,9 @@ class Network:
 
         return Graph.of(self.model)
 
-    def _serialise(self) -> bytes:
-        graph, self._graph = self._graph or self._rewrite(), None
-        return graph.finish(self._head)
+    def _serialise(self, size: tuple[int, int] | None) -> bytes:
+        self._graph = self._graph or self._rewrite()
+        return self._graph.finish(self._head, size)
 
     def _list_options(self, device: str, precision: str) -> list[Option]:
         runtimes = [REFERENCE] if device == "reference" else self._runtimes
@@ -119,6 +131,8 @@ class Network:
             if self.traits.compilable or not runtime.compiles
             for each in runtime.precisions()
             if precision in ("auto", each) or each == "fp32"
+            # Between int8 layers, a CPU's lower precision would not repay the time to check it.
+            if each in ("fp32", precision) or runtime.device != "cpu" or not self.traits.rounded
         ]
         if device == "gpu" and options[0].runtime.device != "gpu":
             self._job.warn(
@@ -154,18 +168,21 @@ class Network:
             "Try a smaller WINDOW, or export it again with standard ONNX operators."
         )
 
-    def _load(self, option: Option, streams: int) -> Session:
-        return option.runtime.load(self._serialise, option.precision, streams, self._cache)
+    def _load(self, option: Option, streams: int, size: tuple[int, int] | None = None) -> Session:
+        # Each size has a folder of its own, so that the cache can forget it.
+        folder = cache.folder_for(self._cache.name, size) if size else self._cache
+        graph = partial(self._serialise, size)
+        return option.runtime.load(graph, option.precision, streams, folder)
 
     def _load_if_it_agrees(self, option: Option) -> Session | None:
         runtime = option.runtime
         trusted = (self.traits.common or not runtime.compiles) and not runtime.always_checked
         if trusted if option.precision == "fp32" else not self._checked:
-            return self._load(option, self._streams)
+            return self._load(option, self._streams, self._size)
         record = self._cache / f"{cache.digest(str(option), option.runtime.version())}.json"
         agrees = cache.load_json(record)
         if agrees is not None:
-            return self._load(option, self._streams) if agrees else None
+            return self._load(option, self._streams, self._size) if agrees else None
         samples = self._samples()
         # One session at a time, so that the check does not double the memory.
         expected = list(map(self._load(Option(REFERENCE, "fp32"), 1), samples))
@@ -174,6 +191,9 @@ class Network:
         verdict = compare(self.model, self._head, size, expected, list(map(session, samples)))
         if verdict.telling or not verdict.agrees:
             cache.store_json(record, verdict.agrees)
+        if verdict.agrees and self._size:
+            del session
+            return self._load(option, self._streams, self._size)
         return session if verdict.agrees else None
 
 

@@ -8,11 +8,13 @@ from ...tools import InputError
 from ..imagery.plan import WindowRule
 from ..models.card import Card
 
-# Larger windows save a few percent of overlap, for a fifth more memory.
 _LARGEST_WINDOW = 1152
 # Windows shrink until their largest tensor has no more values than this, but not below a side.
 _MAX_VALUES = 30_000_000
 _SMALLEST_WINDOW = 512
+# A graph that is compiled for one size needs two fifths less memory, so its windows may be larger.
+_LARGEST_FIXED_WINDOW = 1664
+_MAX_FIXED_VALUES = 45_000_000
 # With half of this cropped off each window, a U-Net's map hardly depends on where windows fall.
 _DENSE_OVERLAP = 128
 # Objects larger than this are joined from their parts.
@@ -32,6 +34,7 @@ class Traits:
     depth: The values in its largest tensor, for each input pixel.
     batched: Whether it is given several windows at once.
     common: Whether it holds only operators that need no check in fp32.
+    rounded: Whether all its convolutions and matrix products are in int8.
     compilable: Whether a compiling runtime suits it.
     """
 
@@ -43,13 +46,21 @@ class Traits:
     common: bool
     compilable: bool
     int8: bool
+    rounded: bool
 
-    def window_rule(self, card: Card, window: int | None, overlap: int | None) -> WindowRule:
-        """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where given."""
+    def window_rule(
+        self, card: Card, window: int | None, overlap: int | None, fixed: bool = False
+    ) -> WindowRule:
+        """The rule for this model, with the user's ``WINDOW`` and ``OVERLAP`` where given.
+
+        ``fixed`` is for a graph that will be compiled for the one size of window that a plan has.
+        """
         size, align = card.window, self.stride or _USUAL_STRIDE
         if self.stride:
-            fitting = int((_MAX_VALUES / max(self.depth, len(card.classes))) ** 0.5)
-            side = window or min(max(fitting, _SMALLEST_WINDOW), _LARGEST_WINDOW)
+            values = _MAX_FIXED_VALUES if fixed else _MAX_VALUES
+            largest = _LARGEST_FIXED_WINDOW if fixed else _LARGEST_WINDOW
+            fitting = int((values / max(self.depth, len(card.classes))) ** 0.5)
+            side = window or min(max(fitting, _SMALLEST_WINDOW), largest)
             size = (max(side // align, 1) * align,) * 2
         most = min(size) if overlap is None else 0.75 * min(size)
         if overlap is None:

@@ -40,7 +40,7 @@ def _choose_precision(wanted: str, device: str) -> str:
         return wanted
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    # Without these instructions, bf16 is emulated and several times factor.
+    # Without these instructions, bf16 is emulated and several times slower.
     return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
