@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import cv2
 import numpy as np
 import shapely
-from rasterio.windows import Window
+from rasterio.windows import Window, union
 
 from ..imagery.filling import cut_mirrored, mirror_gaps, resize
-from ..imagery.grid import overlap, window_box
+from ..imagery.grid import overlap, slices, window_box
 from ..imagery.image import Image
 from ..imagery.source import Pixels
 
@@ -50,8 +51,20 @@ class Cutter:
         self._images, self._input, self.cell, self.to_scale = images, size, cell, to_scale
         self._whole = images[0].frame.grid.window
 
-    def of_cell(self, owner: int, frame: Window) -> Iterator[Chip]:
-        return self._read(owner, frame, None)
+    def of_cells(self, frames: list[Window]) -> Iterator[Chip]:
+        """Those of a row are read together, since a mosaic takes long over each read."""
+        for _, group in groupby(enumerate(frames), lambda cell: cell[1].row_off):
+            cells = list(group)
+            row = overlap(union([frame for _, frame in cells]), self._whole)
+            if row is None or self._shrunk(cells[0][1]):
+                yield from (chip for cell in cells for chip in self._read(*cell, None))
+                continue
+            strips = [image.read(row) for image in self._images]
+            for owner, frame in cells:
+                if part := overlap(frame, row):
+                    place = slices(part, row)
+                    readings = [Pixels(each.data[place], each.valid[place]) for each in strips]
+                    yield from _chip(owner, frame, part, readings)
 
     def of_feature(
         self, owner: int, shape: Any, bounds: list[float], area: float
@@ -82,14 +95,22 @@ class Cutter:
         if part is None:
             return
         size = None
-        if part.width * part.height > 16 * math.prod(self._input):  # GDAL shrinks it as it reads.
+        if self._shrunk(part):
             frame, size = part, (2 * self._input[0], 2 * self._input[1])
         readings = [image.read(part, size) for image in self._images]
         if shape is not None:
             inside = _inside(shape, part, readings[0].valid.shape)
             readings = [Pixels(each.data, each.valid & inside) for each in readings]
-        if weight := int(np.count_nonzero(readings[0].valid)):
-            yield Chip(owner, frame, part, readings, weight)
+        yield from _chip(owner, frame, part, readings)
+
+    def _shrunk(self, part: Window) -> bool:
+        """Whether it is so large that GDAL should shrink it as it reads."""
+        return bool(part.width * part.height > 16 * math.prod(self._input))
+
+
+def _chip(owner: int, frame: Window, part: Window, readings: list[Pixels]) -> Iterator[Chip]:
+    if weight := int(np.count_nonzero(readings[0].valid)):
+        yield Chip(owner, frame, part, readings, weight)
 
 
 def _inside(shape: Any, window: Window, size: tuple[int, ...]) -> np.ndarray:

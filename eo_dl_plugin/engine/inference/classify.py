@@ -115,8 +115,7 @@ def _streams(cores: int) -> int:
 
 
 def _cut_cells(scene: Scene, windows: list[Window]) -> list[Chip]:
-    cutter = _cutter(scene)
-    return [chip for owner, window in enumerate(windows) for chip in cutter.of_cell(owner, window)]
+    return list(_cutter(scene).of_cells(windows))
 
 
 def _cut_features(scene: Scene, shapes: np.ndarray) -> list[Chip]:
