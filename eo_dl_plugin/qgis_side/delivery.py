@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, ClassVar
 
 from qgis.core import (
     Qgis,
+    QgsApplication,
     QgsMapLayerStyle,
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
@@ -23,6 +26,7 @@ from qgis.PyQt import sip
 from ..tools import InputError
 from ..tools.values import split_layer
 from . import features, tags
+from .likeness import style_likeness
 from .run import Run
 
 
@@ -44,6 +48,7 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
             self._style.writeToLayer(layer)
         if layer.renderer() is not None and layer.renderer().type() == "singleSymbol":
             layer.setOpacity(0.5)  # With no classes, polygons would hide the image under them.
+        style_likeness(layer)
         layer.triggerRepaint()
 
 
@@ -78,6 +83,24 @@ class Destination:
         )
         details.setPostProcessor(Styler(style))
         self._run.context.addLayerToLoadOnCompletion(address, details)
+
+
+class TemporaryModel(Destination):
+    """A trained model that was given no lasting file. QGIS would delete it unasked as it closes."""
+
+    def deliver(self, results: dict[str, Any]) -> None:
+        folder = Path(QgsApplication.qgisSettingsDirPath(), "trained_models")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            handle, kept = tempfile.mkstemp(".onnx", time.strftime("%Y-%m-%d_%H%M_"), folder)
+            os.close(handle)
+            results[self.name] = shutil.copyfile(self.path, kept)
+            self._run.reporter.log(f"The model is kept as {kept}.")
+        except OSError as error:
+            self._run.reporter.warn(
+                f"Cannot keep the model in {folder} ({error.strerror}). "
+                f"Copy {self.path} elsewhere before you close QGIS."
+            )
 
 
 class Sink(Destination):

@@ -15,8 +15,9 @@ from qgis.core import (
 
 from ..tools import InputError
 from ..tools import parameters as kinds
+from ..tools.training import Trainer
 from ..tools.values import split_layer
-from .delivery import Destination, Sink
+from .delivery import Destination, Sink, TemporaryModel
 from .inputs import Inputs
 from .run import Run
 
@@ -42,7 +43,10 @@ def destination_for(run: Run, field: str, parameter: kinds.Output, inputs: Input
             except ValueError as error:
                 raise InputError(f"{name} {error}.") from None
         return destination
-    destination = Destination(run, name, request, _file_path(run, name, target, extensions), kind)
+    path = _file_path(run, name, target, extensions)
+    if issubclass(run.algorithm.tool, Trainer) and name == "OUTPUT" and _is_temporary(run, path):
+        return TemporaryModel(run, name, request, path, kind)
+    destination = Destination(run, name, request, path, kind)
     if isinstance(parameter, kinds.FolderOutput):
         destination.file = None
     return destination

@@ -74,6 +74,15 @@ def test_a_class_raster_loads_with_its_legend(segment):
     assert color_at(layer, 150, 150) == QColor("white")
 
 
+def test_similar_places_glow_and_the_rest_shows_through(segment):
+    examples = memory_layer([box(40, 40, 56, 56)])
+    given = {"input": segment["input"], "examples": examples, "describe": "bands"}
+    run("findsimilar", load=True, **given, output="TEMPORARY_OUTPUT")
+    layer = loaded("stripes similarity")
+    assert color_at(layer, 48, 80) == QColor("#fcfd8f")
+    assert color_at(layer, 5, 48) == QColor("white")
+
+
 def test_a_second_run_to_a_loaded_raster_shows_the_new_map(segment, tmp_path):
     parameters = segment | {"output": tmp_path / "map.tif"}
     run("segment", load=True, **parameters)

@@ -51,6 +51,14 @@ def test_a_chain_from_labels_to_an_assessment(profile, roofs, tmp_path):
     assert "own training ground" not in page
 
 
+def test_a_model_with_no_file_of_its_own_outlives_qgis(profile, roofs, tmp_path):
+    labels = save(roofs[1], tmp_path / "labels.gpkg", "roofs")
+    inputs = {"INPUT": roofs[0], "LABELS": labels, "STEPS": 2, "OUTPUT": "TEMPORARY_OUTPUT"}
+    results = results_of(qgis_process(profile, "run", "eodl:trainsegmenter", inputs=inputs))
+    assert Path(results["OUTPUT"]).parent == profile / "profiles/default/trained_models"
+    assert run("inspectmodel", input=results["OUTPUT"])["TASK"] == "segment"
+
+
 class CancelAfterCheck(Log):
     def __init__(self):
         super().__init__()
