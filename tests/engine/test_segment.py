@@ -62,6 +62,17 @@ def test_a_large_job_gets_larger_windows_where_they_save_work(
     assert (classes == truth).all()
 
 
+def test_a_photo_beside_a_large_mosaic_has_windows_of_its_own(tmp_path, feedback, monkeypatch):
+    monkeypatch.setattr("eo_dl_plugin.engine.inference.scene._WORTH_COMPILING", 0)
+    (folder := tmp_path / "images").mkdir()
+    write_raster(folder / "tile.tif", patchwork(1300, 1500)[0])
+    photo, truth = patchwork(70, 90)
+    write_raster(folder / "photo.tif", photo, crs=None, transform=Affine.identity())
+    run_segment(folder, brightest_band(tmp_path / "m.onnx"), tmp_path, feedback)
+    assert "1 of 1500 x 1300 px" in feedback.text and "failed" not in feedback.text
+    assert (read_band(tmp_path / "classes_photo.tif") == truth).all()
+
+
 def test_a_centre_crop_is_placed_in_the_centre(tmp_path):
     picture, truth = patchwork(150, 170, cell=7)
     model = brightest_band(tmp_path / "m.onnx", crop=10, output_fit="crop")

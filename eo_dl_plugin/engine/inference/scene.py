@@ -107,7 +107,7 @@ class Scene:
         """Start the networks if need be. Returns how many blocks to work on side by side."""
         streams = max(min(work.streams(core_count()), most, core_count()), 1)
         for number, member in enumerate(self.ensemble.members):
-            if not member.network.started:
+            if not member.network.started or member.network.size != work.size:
                 member.network.start(
                     self.tool.device,
                     self.tool.precision,

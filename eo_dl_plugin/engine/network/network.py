@@ -35,7 +35,7 @@ class Option:
 
 
 class Network:
-    """Call ``start`` once, and then ``run`` from any thread.
+    """Call ``start``, and then ``run`` from any thread.
 
     Args:
         head: What the graph gives; see ``add_ends``.
@@ -52,6 +52,7 @@ class Network:
         self._graph: Graph | None = None
         self.traits = self._read_traits()
         self._session: Session | None = None
+        self.size: tuple[int, int] | None = None
         self._options: list[Option] = []
         self._streams, self._max_batch = 1, 1 << 30
         self._switching = threading.Lock()
@@ -78,7 +79,7 @@ class Network:
             samples: Gives a few batches of the imagery to check on.
             size: Compile for windows of this size, and run no others.
         """
-        self._size = size
+        self.size, self._session = size, None
         self._streams, self._samples, self._checked = streams, samples, precision == "auto"
         self._options = self._list_options(device, precision)
         self._take_next()
@@ -178,11 +179,11 @@ class Network:
         runtime = option.runtime
         trusted = (self.traits.common or not runtime.compiles) and not runtime.always_checked
         if trusted if option.precision == "fp32" else not self._checked:
-            return self._load(option, self._streams, self._size)
+            return self._load(option, self._streams, self.size)
         record = self._cache / f"{cache.digest(str(option), option.runtime.version())}.json"
         agrees = cache.load_json(record)
         if agrees is not None:
-            return self._load(option, self._streams, self._size) if agrees else None
+            return self._load(option, self._streams, self.size) if agrees else None
         samples = self._samples()
         # One session at a time, so that the check does not double the memory.
         expected = list(map(self._load(Option(REFERENCE, "fp32"), 1), samples))
@@ -191,9 +192,9 @@ class Network:
         verdict = compare(self.model, self._head, size, expected, list(map(session, samples)))
         if verdict.telling or not verdict.agrees:
             cache.store_json(record, verdict.agrees)
-        if verdict.agrees and self._size:
+        if verdict.agrees and self.size:
             del session
-            return self._load(option, self._streams, self._size)
+            return self._load(option, self._streams, self.size)
         return session if verdict.agrees else None
 
 
