@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import statistics
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import mosaics
@@ -54,6 +56,25 @@ def row(name: str, pixels: float, run: Measurement) -> None:
     print(f"| {name} | {run.seconds:.1f} s | {rate:.2f} Mpx/s | {run.peak_mb:.0f} MB |", flush=True)
 
 
+def first_and_later(run: Callable[[], Measurement], count: int) -> list[Measurement]:
+    """A run with an empty cache, which compiles and checks the model, and the median of more."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["EO_DL_CACHE"] = cache
+        first, *later = (run() for _ in range(1 + count))
+    del os.environ["EO_DL_CACHE"]
+    return [first, sorted(later, key=attrgetter("seconds"))[count // 2]]
+
+
+def rows(name: str, pixels: float, run: Callable[[], Measurement]) -> None:
+    first, later = first_and_later(run, 3)
+    row(name, pixels, later)
+    row(f"{name}, first run", pixels, first)
+
+
+def peer(name: str, pixels: float, command: list) -> None:
+    row(name, pixels, min((measure(command) for _ in range(2)), key=attrgetter("seconds")))
+
+
 def bare(name: str, model: Path, side: int) -> None:
     rate = windows_a_second(model) * side**2 / 1e6
     print(f"| {name} alone, {precision()} | | {rate:.2f} Mpx/s | |", flush=True)
@@ -61,14 +82,13 @@ def bare(name: str, model: Path, side: int) -> None:
 
 def segment(bench: Bench) -> None:
     image = bench.town(6144, 6144)
-    row("segment, 6144 px", 6144**2, bench.segment(image))
+    row("segment in fp32", 6144**2, bench.segment(image, "--precision", "fp32"))
+    rows("segment, 6144 px", 6144**2, partial(bench.segment, image))
     bare("U-Net", bench.unet, 512)
     rounded, output = bench.work / "int8.onnx", bench.work / "int8.tif"
     calibration = measure(eo_dl("optimizemodel", bench.unet, "--image", image, "--output", rounded))
-    measure(eo_dl("segment", bench.town(512, 512), "--model", rounded, "--output", output))
-    row(
-        "in int8", 6144**2, measure(eo_dl("segment", image, "--model", rounded, "--output", output))
-    )
+    command = eo_dl("segment", image, "--model", rounded, "--output", output)
+    rows("in int8", 6144**2, partial(measure, command))
     with rasterio.open(output) as one, rasterio.open(bench.work / "classes.tif") as other:
         alike = (one.read() == other.read()).mean()
     print(f"| optimizemodel | {calibration.seconds:.1f} s | {alike:.2%} alike | |", flush=True)
@@ -78,11 +98,11 @@ def segment(bench: Bench) -> None:
 def geodeep(bench: Bench, image: Path) -> None:
     if bench.peers:
         options = ["-t", "mask", "-o", bench.work / "g.tif"]
-        row("GeoDeep", 6144**2, measure([bench.peers / "geodeep", image, bench.unet, *options]))
+        peer("GeoDeep", 6144**2, [bench.peers / "geodeep", image, bench.unet, *options])
 
 
 def ready(bench: Bench) -> None:
-    """With no resampling. The first of two runs compiles the model."""
+    """With no resampling."""
     image = bench.town(6144, 6144)
     for tool, model, output in (
         ("segment", "buildings", "classes.tif"),
@@ -90,28 +110,24 @@ def ready(bench: Bench) -> None:
         ("detect", "vehicles", "objects.gpkg"),
     ):
         options = ("--model", model, "--resolution", 0.15, "--output", bench.work / output)
-        runs = [measure(eo_dl(tool, image, *options)) for _ in range(2)]
-        row(model, 6144**2, runs[-1])
+        rows(model, 6144**2, partial(measure, eo_dl(tool, image, *options)))
     geodeep(bench, image)
 
 
 def detect(bench: Bench) -> None:
     image = bench.harbours(12288)
-    row("detect, 12288 px", 12288**2, bench.detect(image))
+    rows("detect, 12288 px", 12288**2, partial(bench.detect, image))
     bare("YOLO", bench.yolo, 1024)
     if bench.peers:
         script = Path(__file__).parent / "peers/run_sahi.py"
         command = [bench.peers / "python", script, image, bench.yolo, bench.work / "sahi.json"]
-        row("SAHI", 12288**2, measure(command))
+        peer("SAHI", 12288**2, command)
 
 
 def small(bench: Bench) -> None:
     for name, run in (("segment", bench.segment), ("detect", bench.detect)):
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ["EO_DL_CACHE"] = cache
-            first, *later = (run(bench.town(512, 512)).seconds for _ in range(6))
-        print(f"| {name}, 512 px | {statistics.median(later):.2f} s; first run {first:.2f} s | | |")
-    del os.environ["EO_DL_CACHE"]
+        first, later = first_and_later(partial(run, bench.town(512, 512)), 5)
+        print(f"| {name}, 512 px | {later.seconds:.2f} s; first run {first.seconds:.2f} s | | |")
 
 
 def through_qgis(bench: Bench) -> None:
