@@ -2,19 +2,20 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import shapely
 from affine import Affine
-from imagery_fixtures import ORIGIN, UTM, write_features, write_raster
+from imagery_fixtures import ORIGIN, UTM, read_band, write_features, write_raster
 from model_fixtures import brightest_band, mean_color
 from scene_fixtures import run_segment
 
 from eo_dl_plugin.engine.imagery.grid import apply_affine
 from eo_dl_plugin.engine.imagery.ground import reproject
 from eo_dl_plugin.engine.vectors.layer import read_layer
-from eo_dl_plugin.tools import Classify, InputError
+from eo_dl_plugin.tools import AssessMap, Classify, InputError, Learn
 
 GREEN = np.zeros((3, 20, 20), np.uint8) + np.uint8([40, 200, 40])[:, None, None]
 SITE_GRID = 'LOCAL_CS["site",UNIT["metre",1]]'
@@ -48,6 +49,20 @@ def test_nested_vrts_with_like_names_keep_their_own_gaps(tmp_path, model):
     write_vrt(tmp_path / "11.vrt", 40, [("a.tif", 20, 20)])
     both = write_vrt(tmp_path / "both.vrt", 80, [("1.vrt", 0, 40), ("11.vrt", 40, 40)])
     assert run_segment(both, model, tmp_path)[0][0, ::20].tolist() == [1, 255, 255, 1]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_ground_that_one_band_of_a_vrt_lacks_is_nodata(tmp_path, model, nested):
+    write_raster(tmp_path / "a.tif", GREEN)
+    image = write_vrt(tmp_path / "a.vrt", 40, [("a.tif", 0, 20), ("a.tif", 20, 20)])
+    tree = ElementTree.parse(image)
+    green = tree.getroot()[1]
+    green.remove(green[1])
+    tree.write(image)
+    if nested:
+        image = write_vrt(tmp_path / "outer.vrt", 40, [("a.vrt", 0, 40)])
+    assert run_segment(image, model, tmp_path)[0][0, ::20].tolist() == [1, 255]
+    assert run_segment(image, model, tmp_path, bands="1,3,3")[0].max() < 255
 
 
 def test_a_missing_nested_vrt_is_named(tmp_path, model):
@@ -124,6 +139,24 @@ def test_an_area_across_the_antimeridian_keeps_both_sides(tmp_path, model, crs):
     area = write_features(tmp_path / "f.gpkg", reproject(halves, "EPSG:4326", crs), crs)
     classes, _ = run_segment(image, model, tmp_path, area=area)
     assert classes.shape == (10, 12) and (classes == 1).all()
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:32760"])
+def test_features_beyond_the_antimeridian_find_their_pixels(tmp_path, crs):
+    picture = np.dstack([GREEN, GREEN[[1, 0, 2]]])
+    place = Affine(1e-4, 0, 179.998, 0, -1e-4, -17)
+    image = write_raster(tmp_path / "a.tif", picture, place, "EPSG:4326")
+    sides = shapely.box([179.9982, -179.9998], -17.0018, [179.9998, -179.9982], -17.0002)
+    names = {"class": np.array(["green", "red"], object)}
+    drawn = write_features(tmp_path / "f.gpkg", reproject(sides, "EPSG:4326", crs), crs, **names)
+    labelled, classes = tmp_path / "labelled.gpkg", tmp_path / "classes.tif"
+    Classify(image, mean_color(tmp_path / "m.onnx"), features=drawn, output=labelled).run()
+    assert read_layer(str(labelled)).fields["class"].tolist() == ["green", "red"]
+    Learn(image, drawn, describe="bands", output=classes).run()
+    assert read_band(classes)[10, [10, 30]].tolist() == [1, 2]
+    all_red = write_raster(tmp_path / "b.tif", picture[[1, 1, 2]], place, "EPSG:4326")
+    run_segment(all_red, brightest_band(tmp_path / "s.onnx"), tmp_path)
+    assert AssessMap(classes, drawn, output_report=tmp_path / "a.html").run()["OA"] == 0.5
 
 
 def test_a_rotated_tile_with_infrared_tagged_as_alpha_gets_no_collar(tmp_path, model, monkeypatch):

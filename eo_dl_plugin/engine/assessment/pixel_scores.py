@@ -42,8 +42,8 @@ def score_against_polygons(
     grid = raster.grid
     side = Side.of_layer(polygons, tool.class_field, "REFERENCE", job)
     legend = Legend(Side.of_raster(raster, scan=True), side, tool.match, tool.same_classes)
-    shapes, codes = in_crs(polygons.geometry, polygons.crs, grid.crs, "REFERENCE"), legend.codes(1)
-    on_map = shapely.intersects(shapes, grid.footprint)
+    shapes = grid.wrapped(in_crs(polygons.geometry, polygons.crs, grid.crs, "REFERENCE"))
+    on_map, codes = shapely.intersects(shapes, grid.footprint), legend.codes(1)
     if not on_map.any():
         raise no_overlap()
     background = legend.background()

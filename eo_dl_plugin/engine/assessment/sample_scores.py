@@ -47,6 +47,7 @@ def score_at_points(
     side = _truth_of(points, tool, job)
     legend = Legend(Side.of_raster(raster, scan=True), side, tool.match, tool.same_classes)
     places, rows = _single_points(points, grid.crs)
+    places = grid.wrapped(places)
     mapped = values_at(RasterCodes(raster, legend, 0, job), grid, places)
     training = training_ground(raster.file.dataset.tags(), grid.crs)
     sample = _Sample(tool, legend, places, grid.crs, training, job, report)
@@ -218,7 +219,7 @@ def _from_shapes(
 
 def _from_raster(features: Layer, raster: ClassRaster, legend: Legend, job: Job) -> np.ndarray:
     source, grid = RasterCodes(raster, legend, 1, job), raster.grid
-    shapes = in_crs(features.geometry, features.crs, grid.crs, "INPUT")
+    shapes = grid.wrapped(in_crs(features.geometry, features.crs, grid.crs, "INPUT"))
     true = np.zeros(len(shapes), int)
     if not are_points(shapes):
         tally = tally_pixels(source, grid, shapes, job)

@@ -71,8 +71,7 @@ def _near_grid(shapes: np.ndarray, crs: Any, grid: Grid) -> np.ndarray:
     """Reproject only what lies near the grid, as far ground may have no place in its CRS."""
     footprint = grid.footprint
     west, _, east, _ = footprint.bounds
-    past_180 = grid.crs is not None and grid.crs.is_geographic and max(-west, east) > 180
-    in_degrees = past_180 and pyproj.CRS(crs).is_geographic
+    in_degrees = grid.past_180 and pyproj.CRS(crs).is_geographic
     if in_degrees:  # What a layer has at -179 lies at 181 on this grid.
         turns = (Affine.translation(shift, 0) for shift in (-360, 0, 360))
         shapes = np.concatenate([apply_affine(turn, shapes) for turn in turns])
@@ -82,7 +81,7 @@ def _near_grid(shapes: np.ndarray, crs: Any, grid: Grid) -> np.ndarray:
         shapes = shapely.segmentize(shapes[shapely.area(shapes) > 0], near.length / 256)
     shapes = reproject(shapes, crs, grid.crs)
     shapes = shapes[np.isfinite(shapely.bounds(shapes)).all(1)]
-    if past_180 and (east - west < 180 or not in_degrees):
+    if grid.past_180 and (east - west < 180 or not in_degrees):
         middle = (west + east) / 2
         shapes = shapely.transform(
             shapes, lambda x, y: (x - 360 * np.rint((x - middle) / 360), y), interleaved=False

@@ -58,6 +58,23 @@ class Grid:
     def to_pixels(self, geometry: Any) -> Any:
         return apply_affine(~self.transform, geometry)
 
+    @property
+    def past_180(self) -> bool:
+        """Whether it has longitudes that other layers know by another number."""
+        west, _, east, _ = self.footprint.bounds
+        return self.crs is not None and self.crs.is_geographic and max(-west, east) > 180
+
+    def wrapped(self, shapes: np.ndarray) -> np.ndarray:
+        """Shapes in this CRS, with one at -179 degrees moved to 181 if the grid lies there."""
+        if not self.past_180:
+            return shapes
+        shapes, middles = shapes.copy(), shapely.bounds(shapes)[:, ::2].mean(1)
+        turns = np.rint((self.footprint.centroid.x - middles) / 360)
+        for turn in (-1, 1):
+            moved = turns == turn
+            shapes[moved] = apply_affine(Affine.translation(360 * turn, 0), shapes[moved])
+        return shapes
+
 
 def parse_crs(text: str | None) -> CRS | None:
     try:

@@ -39,7 +39,7 @@ class RasterFile(Source):
         has_control_points = self._file.transform.is_identity and bool(
             self._file.gcps[0] or self._file.rpcs
         )
-        self._coverage = VrtCoverage.of(self._file)
+        self._coverage = VrtCoverage.of_bands(self._file)
         self._warp_alpha: int | None = None
         if has_control_points:
             self.warp()
@@ -79,7 +79,7 @@ class RasterFile(Source):
                 f"Cannot place {self.name} on the map. Check its CRS and its control points."
             ) from error
         self._warp_alpha = None if alpha else self.dataset.count
-        self._coverage = None
+        self._coverage = {}
         warped = self.dataset
         self.grid = Grid(warped.width, warped.height, warped.transform, warped.crs or None)
 
@@ -138,8 +138,8 @@ class RasterFile(Source):
             valid &= self._read(mask_band, window, shape) > 0
         elif self.dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             valid &= self._read(1, window, shape, masks=True) > 0
-        if self._coverage is not None:
-            valid &= self._coverage.mask(window, shape)
+        for coverage in {self._coverage[band] for band in bands if band in self._coverage}:
+            valid &= coverage.mask(window, shape)
         return Pixels(data, valid)
 
     def read_shrunk(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:

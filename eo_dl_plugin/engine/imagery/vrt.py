@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,7 @@ from rasterio.windows import Window
 from .grid import window_box
 
 _MAX_NESTING = 32
+_SOURCE_BAND = re.compile(r"<SourceBand>\d+")
 
 
 class VrtCoverage:
@@ -27,9 +29,23 @@ class VrtCoverage:
         self._index = shapely.STRtree(shapely.box(*boxes.T))
 
     @staticmethod
-    def of(dataset: Any) -> VrtCoverage | None:
-        """``None`` for anything but a VRT with gaps."""
-        boxes = _filled_boxes(dataset, _MAX_NESTING)
+    def of_bands(dataset: Any) -> dict[int, VrtCoverage]:
+        """For each band with gaps, if it is a VRT. Bands from the same files share one."""
+        found: dict[str, VrtCoverage | None] = {}
+        coverages = {}
+        for band in dataset.indexes if dataset.driver == "VRT" else ():
+            sources = "".join(dataset.tags(band, ns="vrt_sources").values())
+            # A nested VRT's bands may differ too.
+            key = sources if ".vrt<" in sources.lower() else _SOURCE_BAND.sub("", sources)
+            if key not in found:
+                found[key] = VrtCoverage._of(dataset, band)
+            if coverage := found[key]:
+                coverages[band] = coverage
+        return coverages
+
+    @staticmethod
+    def _of(dataset: Any, band: int) -> VrtCoverage | None:
+        boxes = _filled_boxes(dataset, band, _MAX_NESTING)
         if boxes is None:
             return None
         filled = shapely.union_all(shapely.box(*boxes.T))
@@ -56,11 +72,11 @@ def gaps_read_as_black(dataset: Any) -> bool:
     return warped or any("<NODATA>" in text or "<UseMaskBand>true" in text for text in sources)
 
 
-def _filled_boxes(dataset: Any, depth: int) -> np.ndarray | None:
+def _filled_boxes(dataset: Any, band: int, depth: int) -> np.ndarray | None:
     if dataset.driver != "VRT" or not depth:
         return None
     boxes = []
-    for text in dataset.tags(1, ns="vrt_sources").values():
+    for text in dataset.tags(band, ns="vrt_sources").values():
         source = ElementTree.fromstring(text)  # nosec B314
         target, origin = _rectangle(source, "DstRect"), _rectangle(source, "SrcRect")
         if target is None or origin is None:
@@ -71,7 +87,8 @@ def _filled_boxes(dataset: Any, depth: int) -> np.ndarray | None:
                 path = os.path.join(os.path.dirname(dataset.name), path)
             # Reading will name a missing file.
             with suppress(RasterioError), rasterio.open(path) as child:
-                inner = _filled_boxes(child, depth - 1)
+                number = source.findtext("SourceBand", "1").removeprefix("mask,")
+                inner = _filled_boxes(child, min(int(number), child.count), depth - 1)
         if inner is None:
             boxes.append(target[None])
             continue

@@ -128,7 +128,7 @@ def _label_features(tool: Classify, scene: Scene, features: Layer) -> Iterator[L
     """Features off the image, or outside the area, are kept with no class."""
     features = features.to_crs(scene.grid.crs)
     placed = np.flatnonzero(np.isfinite(shapely.bounds(features.geometry)).all(1))
-    shapes = scene.grid.to_pixels(features.geometry[placed])
+    shapes = scene.grid.to_pixels(scene.grid.wrapped(features.geometry[placed]))
     solid = shapely.get_dimensions(shapes) == 2
     shapes[solid] = valid_polygons(shapes[solid])
     wanted = shapely.intersects(scene.area.shape, shapes)

@@ -33,7 +33,7 @@ def find_similar(tool: FindSimilar, job: Job) -> None:
         raise InputError(f"EXAMPLES has over {_MOST_EXAMPLES} features. With so many, use learn.")
     description = Description(open_source(tool.input, job), tool, tool.describe)
     grid = description.frame.grid
-    shapes = grid.to_pixels(in_crs(layer.geometry, layer.crs, grid.crs, "EXAMPLES"))
+    shapes = grid.to_pixels(grid.wrapped(in_crs(layer.geometry, layer.crs, grid.crs, "EXAMPLES")))
     shapes = shapes[shapely.intersects(window_box(grid.window), shapes)]
     thin = shapely.area(shapes) == 0
     shapes[thin] = shapely.buffer(shapes[thin], description.cell)

@@ -83,7 +83,7 @@ def _from_predictions(tool: CreateLabels, grid: Grid, names: dict[str, str], job
     No class id is kept, since it would go stale when a class is corrected.
     """
     layer = read_features(tool.predictions, "PREDICTIONS", job, [POLYGONS, LINES, POINTS])
-    shapes = in_crs(layer.geometry, layer.crs, grid.crs, "PREDICTIONS")
+    shapes = grid.wrapped(in_crs(layer.geometry, layer.crs, grid.crs, "PREDICTIONS"))
     rows = np.flatnonzero(shapely.intersects(grid.footprint, shapes))
     if len(layer) and not len(rows):
         raise InputError("PREDICTIONS does not overlap the image. Check the layers and their CRS.")

@@ -68,7 +68,7 @@ class LabelLayer:
         and a feature's separate parts are an object each. To ``classify``, any shape will do.
         """
         layer, kinds = self._layer, self._kinds
-        shapes = in_crs(layer.geometry, layer.crs, grid.crs, "LABELS")
+        shapes = grid.wrapped(in_crs(layer.geometry, layer.crs, grid.crs, "LABELS"))
         dimensions = shapely.get_dimensions(shapes)
         thin = (dimensions == LINES) | ((dimensions == POINTS) & (task == "detect"))
         if width:
