@@ -25,6 +25,7 @@ from scores import SCORES  # noqa: E402
 from eo_dl_plugin.tools import TOOLS, ImportModel  # noqa: E402
 
 _PATCHES_ACROSS = 4
+_GREENER_BY = 4.0
 
 
 def train(name: str, data: Path, work: Path) -> None:
@@ -36,6 +37,9 @@ def train(name: str, data: Path, work: Path) -> None:
         if empty := stage.pop("empty_ground", None):
             datasets.append(work / f"{name}_{number}_empty")
             _write_empty_ground(empty, data, datasets[-1], recipe["tool"] == "trainsegmenter")
+        if towns := stage.pop("green_towns", None):
+            datasets.append(work / f"{name}_{number}_towns")
+            _write_green_towns(**towns, data=data, folder=datasets[-1])
         base, model = model, work / f"{name}_{number}.onnx"
         if not model.exists():
             outputs = {"output": model, "output_report": model.with_suffix(".html")}
@@ -68,6 +72,27 @@ def _write_empty_ground(sets: dict[str, dict], data: Path, folder: Path, masks: 
                 cv2.imwrite(str(folder / f"labels/{stem}.png"), np.zeros(small.shape[:2], np.uint8))
             else:
                 (folder / f"labels/{stem}.txt").touch()
+
+
+def _write_green_towns(
+    sets: list[str], scale: float, building: int, vegetation: int, data: Path, folder: Path
+) -> None:
+    """The building sets as land cover: their roofs, and what is plainly green. No more is known."""
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+    for part in (_train_part(data / name) for name in sets):
+        for path in sorted((part / "images").iterdir()):
+            picture, roofs = (
+                cv2.resize(each, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+                for each in (
+                    cv2.imread(str(path)),
+                    np.float32(cv2.imread(str(next(part.glob(f"labels/{path.stem}.*"))), -1) == 1),
+                )
+            )
+            green = picture[..., 1] > picture[..., ::2].max(2) + _GREENER_BY
+            labels = np.select([roofs > 0.5, green], [building, vegetation], 255)
+            cv2.imwrite(str(folder / f"images/{path.stem}.png"), picture)
+            cv2.imwrite(str(folder / f"labels/{path.stem}.png"), np.uint8(labels))
 
 
 def _pictures(part: Path, count: int) -> Iterator[np.ndarray]:
