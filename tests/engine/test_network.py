@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+import rasterio
 from model_fixtures import COLORS, Graph, blob_detector, brightest_band, mean_color
 from scene_fixtures import painted, patchwork, rectangle
 
@@ -16,7 +18,9 @@ from eo_dl_plugin.engine.network.graph import Graph as Rewritten
 from eo_dl_plugin.engine.network.network import Network
 from eo_dl_plugin.engine.runtimes import REFERENCE, RUNTIMES
 from eo_dl_plugin.engine.runtimes.onnxruntime import OnnxRuntime, OnnxRuntimeCuda
+from eo_dl_plugin.engine.runtimes.openvino import OpenVino
 from eo_dl_plugin.engine.runtimes.runtime import RuntimeFailure
+from eo_dl_plugin.engine.runtimes.torch import Torch
 
 PICTURE = patchwork(64, 64, cell=16)[0][None]
 
@@ -116,6 +120,20 @@ def test_a_sparse_head_keeps_every_box_that_scores(tmp_path, feedback, device, b
     assert fewest <= scoring.sum() <= most and "failed" not in feedback.text
     np.testing.assert_allclose(actual[:, scoring], expected[:, scoring], atol=1e-3)
     assert (actual[:4] == 0).any() == (most < 960)
+
+
+@pytest.mark.parametrize("runtime", [REFERENCE, OpenVino(), Torch("cpu")], ids=lambda r: r.name)
+@pytest.mark.parametrize("name", ["buildings", "landcover"])
+def test_the_class_alone_is_the_most_probable_one(tmp_path, name, runtime):
+    with rasterio.open(Path(__file__).parents[2] / "resources/samples/rotterdam.tif") as file:
+        picture = file.read(window=((0, 192), (0, 320)))[None].copy()
+    graphs = {head: Rewritten.of(open_model(name)).finish(head) for head in ("class", "values")}
+    (best,), (values,) = (
+        runtime.load(lambda graph=graph: graph, "fp32", 1, tmp_path / head)(picture)
+        for head, graph in graphs.items()
+    )
+    assert best.dtype == np.uint8 and len(np.unique(best)) > 1
+    assert (best == values.argmax(1, keepdims=True)).mean() > 0.9999
 
 
 class Rounding(OnnxRuntime):

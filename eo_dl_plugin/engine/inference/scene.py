@@ -85,6 +85,8 @@ class Scene:
         traits = self.ensemble.members[0].network.traits
         light = traits.depth * first.width * first.height < _LIGHT_VALUES
         streams = _light_streams if light or self.ensemble.card.task == "detect" else _heavy_streams
+        if streams is _heavy_streams and traits.rounded:
+            streams = _int8_streams
         each = Work(_read_tile, partial(_run_tile, work, bool(margin)), streams, size)
         blocks = ((tile, self.area.part(tile.core)) for tile in plan)
         wanted = observed = 0
@@ -206,6 +208,11 @@ class Scene:
 def _heavy_streams(cores: int) -> int:
     """A large network's window takes much memory, and spreads well over several cores."""
     return cores // 4
+
+
+def _int8_streams(cores: int) -> int:
+    """Its layers are too quick to share a core with the reading, and bytes leave room for two."""
+    return max(cores // 4, 2)
 
 
 def _light_streams(cores: int) -> int:

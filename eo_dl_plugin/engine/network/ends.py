@@ -7,7 +7,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from ..models.card import Card
-from .editing import Editor, declare
+from ..models.onnx_file import upstream
+from .editing import Editor, attributes, declare
 
 
 def add_ends(
@@ -66,7 +67,7 @@ def _head(
         values = _upsample(
             editor, values, pixels, "nearest" if card.activation == "ids" else "linear"
         )
-    scores, values = values, _activate(editor, card, values)
+    values = _activate(editor, card, values)
     if card.task in ("regress", "superresolve"):
         values = editor.add("Mul", values, editor.constant(card.output_scale))
     elif channels == 1 and len(card.classes) == 2 and card.activation != "ids":
@@ -74,11 +75,24 @@ def _head(
     if head == "values":
         return [(values, TensorProto.FLOAT)]
     kind = TensorProto.UINT8 if len(card.classes) <= 256 else TensorProto.INT32
-    ranked = scores if card.activation == "softmax" and channels > 1 else values  # the same order
-    best = editor.add("Cast", editor.add("ArgMax", ranked, axis=1), to=kind)
+    best = editor.add("Cast", editor.add("ArgMax", values, axis=1), to=kind)
     if head == "class":
-        return [(best, kind)]
+        return [(_best_before_interleaving(editor, card, channels) or best, kind)]
     return [(best, kind), (editor.channel_max(values), TensorProto.FLOAT)]
+
+
+def _best_before_interleaving(editor: Editor, card: Card, channels: int) -> str | None:
+    """If the scores are last interleaved into a finer map, choose first, and move only bytes."""
+    nodes = upstream(editor.graph, editor.graph.output[0].name)
+    last = next((node for node in nodes if node.op_type != "Identity"), None)
+    plain = card.activation == "softmax" and card.output_fit != "upsample" and 1 < channels <= 256
+    if not plain or last is None or last.op_type != "DepthToSpace":
+        return None
+    if (given := attributes(last)).get("mode") != b"CRD":
+        return None
+    by_class = editor.constant([channels, given["blocksize"] ** 2, 0, 0], np.int64)
+    best = editor.add("ArgMax", editor.add("Reshape", last.input[0], by_class), axis=0)
+    return editor.add("DepthToSpace", editor.add("Cast", best, to=TensorProto.UINT8), **given)
 
 
 def _activate(editor: Editor, card: Card, values: str) -> str:
