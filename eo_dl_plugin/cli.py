@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -131,5 +132,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def command() -> None:
+    """``main`` as a whole process."""
+    code = main()
+    gc.freeze()  # Python would search the libraries' objects for cycles as it exits: 0.1 s.
+    sys.exit(code)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

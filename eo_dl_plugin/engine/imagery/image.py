@@ -91,9 +91,14 @@ class Image:
     def _doubt(self) -> str | None:
         """Say so when the imagery is unlike what the card says the model was trained on."""
         card = self._card
-        if not card.band_means or not card.band_stds or not self._sample.size:
+        if not card.band_means or not card.band_stds:
             return None
-        means = self.sample().mean(1)
+        # Unless a stretch has taken the full sample, a few patches do for a mean.
+        taken = "_sample" in vars(self)
+        sample = self._sample if taken else self.frame.source.sample(self._indexes, across=6)
+        if not sample.size:
+            return None
+        means = self._convert(sample).mean(1)
         away = (means - card.band_means) / np.maximum(card.band_stds, 1e-9)
         by_color = dict(zip(self._meanings, away, strict=True))
         red, green, blue = (by_color.get(name, np.nan) for name in RGB)

@@ -71,14 +71,14 @@ class Mosaic(Source):
     def read_shrunk(self, window: Window, bands: Sequence[int], shape: tuple[int, int]) -> Pixels:
         return self._paste(window, bands, shape, smooth=True)
 
-    def sample(self, bands: Sequence[int]) -> np.ndarray:
+    def sample(self, bands: Sequence[int], across: int = 16) -> np.ndarray:
         """A like share of up to 64 files, since the ground between files may be most of it."""
         chosen = np.unique(np.linspace(0, len(self._rasters) - 1, 64).astype(int))
         share = math.ceil(len(chosen) ** 0.5)
         samples = [np.empty((len(bands), 0), self.bands[0].dtype)]
         for number in chosen:
             try:
-                samples.append(self._file(number).sample(bands)[:, ::share])
+                samples.append(self._file(number).sample(bands, across)[:, ::share])
             except InputError as error:
                 self._fail(number, error)
         return np.concatenate(samples, axis=1)

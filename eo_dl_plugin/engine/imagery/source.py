@@ -67,8 +67,11 @@ class Source(ABC):
     def prepare(self, job: Job, rows: int, pixels: float) -> None:  # noqa: B027
         """Get ready for ``pixels`` to be read in square windows that are ``rows`` high."""
 
-    def sample(self, bands: Sequence[int]) -> np.ndarray:
-        """Valid pixels from all over the source, as bands x pixels."""
+    def sample(self, bands: Sequence[int], across: int = 16) -> np.ndarray:
+        """Valid pixels from all over, as bands x pixels.
+
+        A large source gives a grid of patches, ``across`` to a side.
+        """
         width, height = self.grid.width, self.grid.height
         size = width * height * len(self.bands) * np.dtype(self.bands[0].dtype).itemsize
         # GDAL shrinks band by band, so it would decode a raster larger than its cache for each.
@@ -76,11 +79,11 @@ class Source(ABC):
             cols, rows = min(width, 32), min(height, 32)
             patches = [
                 self.read(Window(int(col), int(row), cols, rows), bands)
-                for row in np.linspace(0, height - rows, 16)
-                for col in np.linspace(0, width - cols, 16)
+                for row in np.linspace(0, height - rows, across)
+                for col in np.linspace(0, width - cols, across)
             ]
             values = np.concatenate([patch.data[:, patch.valid] for patch in patches], axis=1)
-            if values.shape[1] >= 16 * cols * rows:
+            if values.shape[1] >= across * cols * rows:
                 return values
         whole = self.read(self.grid.window, bands, (min(height, 512), min(width, 512)))
         return whole.data[:, whole.valid]

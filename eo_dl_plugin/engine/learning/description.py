@@ -29,7 +29,7 @@ from .pretrained import Pretrained
 #: With pixels finer than this many metres, shape tells more than colour does.
 _FINE = 3
 #: The side of a window in which examples are read, of one that is mapped, and their margin.
-_WINDOWS = {"bands": (96, 512, 0), "texture": (128, 384, 16), "network": (384, 1024, 64)}
+_WINDOWS = {"bands": (96, 512, 0), "texture": (128, 384, 16), "network": (384, 768, 64)}
 _CELL = 8
 _PICTURE_SPREAD = 50
 
