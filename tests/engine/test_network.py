@@ -177,6 +177,14 @@ def test_agreement_on_empty_ground_is_not_remembered(tmp_path, feedback):
     assert chosen(model, "raw", [boat], Rounding(1), feedback) == "bf16"
 
 
+def test_a_finished_job_lets_go_of_its_compiled_model(tmp_path, feedback):
+    with Job(feedback) as job:
+        network = Network(open_model(brightest_band(tmp_path / "m.onnx")), "class", job)
+        network.start("cpu", "fp32", 1, list)
+        assert network.started
+    assert not network.started
+
+
 class SmallGpu(OnnxRuntime):
     """ONNX Runtime behind a device that has room for ``room`` pictures."""
 

@@ -56,6 +56,8 @@ class Network:
         self._options: list[Option] = []
         self._streams, self._max_batch = 1, 1 << 30
         self._switching = threading.Lock()
+        # A cycle would keep its hundreds of megabytes through a process's next jobs.
+        job.resources.callback(setattr, self, "_session", None)
 
     @property
     def started(self) -> bool:
