@@ -83,7 +83,7 @@ class Source(ABC):
                 for col in np.linspace(0, width - cols, across)
             ]
             values = np.concatenate([patch.data[:, patch.valid] for patch in patches], axis=1)
-            if values.shape[1] >= across * cols * rows:
+            if values.shape[1] >= len(patches) * cols * rows / 16:
                 return values
         whole = self.read(self.grid.window, bands, (min(height, 512), min(width, 512)))
         return whole.data[:, whole.valid]
